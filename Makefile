@@ -1,0 +1,84 @@
+# The front door. Every target is a thin call of the `patchface` command.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PATCHFACE := $(BIN)/patchface
+ARCHITECTURES := $(basename $(notdir $(wildcard prototxt_templates/*.j2)))
+PARTS := engines eval faces files gen nets prototxt_templates pylayers
+
+# Paths reach the shell through the environment, where spaces and quotes stay text.
+MODEL ?= $(shell ls -td runs/*/model 2>/dev/null | head -n 1)
+export DATA LFW MODEL ENGINE CAFFE GPU
+option = $(if $($(2)),$(1) "$(call path,$(2))")
+path = $(if $(filter ~/%,$(firstword $($(1)))),$$HOME/$${$(1)\#??},$$$(1))
+INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help $(ARCHITECTURES) prepare caffe eval-lfw solvers schema bench test lint
+
+help:
+	@echo "make ARCH        prepare, train both stages and report; a small sample without DATA"
+	@echo "                 ARCH: $(ARCHITECTURES)"
+	@echo "make eval-lfw    score MODEL, or else the latest model, on LFW"
+	@echo "make prepare     align DATA, or else the sample, into data/train, which solvers/ reads"
+	@echo "make caffe       install stock Caffe, and link it as $(BIN)/caffe"
+	@echo "make solvers     write solvers/ again from the templates"
+	@echo "make bench       time the engines beside Caffe"
+	@echo "make test        run the tests"
+	@echo "make lint        run ruff and mypy"
+	@echo "make schema      compile nets/caffe.proto after a change"
+	@echo
+	@echo "DATA=DIR         a folder per person, a list, or an aligned set"
+	@echo "LFW=DIR          LFW's photos; without it they are downloaded"
+	@echo "MODEL=DIR        a model folder"
+	@echo "ENGINE=NAME      caffe or torch to train; openvino, caffe or torch to embed"
+	@echo "CAFFE=PATH       a Caffe of your own"
+	@echo "GPU=IDS          train on these cards, such as 0"
+	@echo "ARGS='...'       further options of the command; see $(PATCHFACE) --help"
+
+$(ARCHITECTURES): .venv/.base
+	@$(PATCHFACE) run $@ $(call option,--data,DATA) $(call option,--engine,ENGINE) \
+		$(call option,--gpu,GPU) $(ARGS)
+
+prepare: .venv/.base
+	@$(PATCHFACE) prepare $(or $(call option,,DATA),sample) --out data/train $(ARGS)
+
+caffe: .venv/.base
+	@caffe=$$($(PATCHFACE) install-caffe) && ln -sf "$$caffe" $(BIN)/caffe && echo "$$caffe"
+
+eval-lfw: .venv/.base
+	$(if $(MODEL),,$(error There is no model yet. Run `make joint-res`, or name one with MODEL=DIR))
+	@$(PATCHFACE) eval lfw $(call option,,MODEL) $(call option,--images,LFW) \
+		$(call option,--engine,ENGINE) $(ARGS)
+
+solvers: .venv/.base
+	@for name in $(ARCHITECTURES); do $(PATCHFACE) gen $$name --out solvers/$$name --relative || exit; done
+
+schema: .venv/.dev
+	$(BIN)/python -m grpc_tools.protoc -I nets --descriptor_set_out=nets/caffe.binpb caffe.proto
+
+bench: .venv/.base
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+# mypy cannot read the package-dir table, so it is shown the package as a wheel lays it out.
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf build/typed && mkdir -p build/typed/patchface
+	@ln -s ../../benchmarks build/typed/
+	@for part in $(PARTS) patchface/*; do ln -s ../../../$$part build/typed/patchface/; done
+	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
+		--cache-dir ../../.mypy_cache -p patchface -p benchmarks
+
+.venv/.base: pyproject.toml constraints.txt
+	@echo "Installing patchface and its libraries into .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: .venv/.base
+	@echo "Installing the test and lint tools into .venv"
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,54 @@
+"""Finished pieces of a long job, kept so that the job can be stopped and asked for again."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from patchface.files.errors import InputError
+
+_SECONDS_BETWEEN_COMMITS = 1.0
+
+
+class Store:
+    """Bytes under text keys. Several processes may share one file; one thread uses a Store."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        database.execute("CREATE TABLE IF NOT EXISTS items (key TEXT PRIMARY KEY, value BLOB)")
+        self._database = database
+        self._pending: dict[str, bytes] = {}
+        self._committed_at = time.monotonic()
+
+    def get(self, key: str) -> bytes | None:
+        row = self._database.execute("SELECT value FROM items WHERE key = ?", (key,)).fetchone()
+        return self._pending.get(key, row and row[0])
+
+    def keys(self) -> set[str]:
+        return {key for (key,) in self._database.execute("SELECT key FROM items")} | {
+            *self._pending
+        }
+
+    def put(self, key: str, value: bytes) -> None:
+        self._pending[key] = value
+        if time.monotonic() - self._committed_at > _SECONDS_BETWEEN_COMMITS:
+            self.commit()
+
+    def commit(self) -> None:
+        with self._database:
+            self._database.executemany("REPLACE INTO items VALUES (?, ?)", self._pending.items())
+        self._pending.clear()
+        self._committed_at = time.monotonic()
+
+
+@contextmanager
+def open_store(path: Path) -> Iterator[Store]:
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            store = Store(database)
+            try:
+                yield store
+            finally:
+                store.commit()
+    except sqlite3.Error as error:
+        raise InputError(f"{path}: {error}. It only saves time, so it can be deleted.") from None

@@ -1,0 +1,124 @@
+"""The one reader for the tables that users supply, and the writer for those they get back."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from patchface.files.errors import InputError
+from patchface.files.text import read_text
+from patchface.files.writing import write_file
+
+_SEPARATORS = "\t;,| "
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    preamble: list[Row]
+    """Whatever stands above the first record: a title, a header, a count."""
+    records: list[Row]
+
+    def error(self, row: Row, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {row.line}: {cause}.")
+
+    def number(self, row: Row, column: int) -> float:
+        cell = text = row.cells[column]
+        if _DECIMAL_COMMA.fullmatch(cell):
+            if not self._has_decimal_commas:
+                raise self.error(row, f"{cell!r} could be a decimal or thousands; use a point")
+            text = cell.replace(",", ".")
+        try:
+            value = float(text.replace("−", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(row, f"{cell!r} is not a number")
+        return value
+
+    def integer(self, row: Row, column: int) -> int:
+        value = self.number(row, column)
+        if not value.is_integer() or abs(value) > 2**53:
+            raise self.error(row, f"{row.cells[column]!r} is not a whole number")
+        return int(value)
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        return any(
+            _DECIMAL_COMMA.fullmatch(cell) and not _PERHAPS_THOUSANDS.fullmatch(cell)
+            for row in self.records
+            for cell in row.cells
+        )
+
+
+def read_table(
+    path: Path, expected: str, is_record: Callable[[list[str]], bool], columns: int = 0
+) -> Table:
+    """Read rows separated by tabs, semicolons, commas, bars or spaces.
+
+    Each line is split by the first separator that makes it a record. `is_record` should be
+    lenient, since lines above the first record are taken for a title; below it, a line that is no
+    record is an error, which says what was `expected`. With `columns`, spaces separate that many
+    cells from the right, so that the first can be a name with spaces in it.
+    """
+    table = Table(path, [], [])
+    above: list[tuple[int, str]] = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip(_SEPARATORS + '"\xa0'):
+            continue
+        for separator in _SEPARATORS:
+            cells = _split(line, separator, columns)
+            if cells and is_record(cells):
+                table.preamble.extend(Row(n, _split(text, separator, 0)) for n, text in above)
+                above.clear()
+                table.records.append(Row(number, cells))
+                break
+        else:
+            if line.lstrip().startswith("#"):
+                continue
+            if table.records:
+                raise table.error(Row(number, []), f"expected {expected}, found {line[:80]!r}")
+            above.append((number, line))
+    if not table.records:
+        raise InputError(f"{path} has no line with {expected}.")
+    return table
+
+
+def _split(line: str, separator: str, columns: int) -> list[str]:
+    if separator == " ":
+        cells = [cell.strip('"') for cell in line.strip().rsplit(None, columns - 1)]
+    else:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            return []
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV in which no text can be taken for a formula by a spreadsheet."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([_as_text(cell) for cell in row] for row in rows)
+    write_file(path, text.getvalue().encode(errors="backslashreplace"))
+
+
+def _as_text(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula else cell

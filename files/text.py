@@ -1,0 +1,37 @@
+"""Text files, and the JSON manifests that describe our folders."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from patchface.files.errors import InputError
+from patchface.files.writing import write_file
+
+T = TypeVar("T")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. If it is text, save it as UTF-8.") from None
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_file(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def read_manifest(path: Path, version: int, build: Callable[[dict[str, Any]], T]) -> T:
+    """Build an object from a JSON file whose `format` is `version`."""
+    try:
+        fields = json.loads(read_text(path))
+        if fields["format"] != version:
+            raise InputError(
+                f"{path} has format {fields['format']}, and this patchface reads format {version}."
+            )
+        return build(fields)
+    except KeyError as error:
+        raise InputError(f"{path} lacks the field {error}.") from None
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
