@@ -1,0 +1,68 @@
+"""Cutting anybody's net down to what turns one face into its embedding."""
+
+from patchface.files.errors import InputError
+from patchface.nets.graph import Blob, Graph, build_graph
+from patchface.nets.prototxt import active_layers
+from patchface.nets.schema import TEST, LayerParameter, Message, NetParameter
+
+
+def embedding_graph(net: Message, feature: str | None = None) -> Graph:
+    """The layers from the input to `feature`, for one face, with BatchNorm's stored statistics.
+
+    By default the feature is the net's output or, if that is a softmax, the classifier's input.
+    Layers after a named feature may be of any type, since they are never built.
+    """
+    layers = active_layers(net, TEST)
+    named = [index for index, layer in enumerate(layers) if feature in layer.top]
+    graph = build_graph([_for_one_face(x) for x in (layers[: named[-1] + 1] if named else layers)])
+    graph = graph.leading_to([graph.blob(feature) if feature else _default_feature(graph)])
+    inputs = [blob for node in graph.nodes if node.kind == "Input" for blob in node.outputs]
+    if len(inputs) != 1 or len(inputs[0].shape) != 4:
+        raise InputError("A face model needs one input, of shape N × C × H × W.")
+    return graph
+
+
+def input_blob(graph: Graph) -> Blob:
+    return next(node.outputs[0] for node in graph.nodes if node.kind == "Input")
+
+
+def feature_blob(graph: Graph, name: str | None = None) -> Blob:
+    """The named blob or, failing a name, the one that an embedding graph ends with."""
+    return graph.blob(name) if name else graph.nodes[-1].outputs[0]
+
+
+def to_net(graph: Graph, name: str) -> Message:
+    return NetParameter(name=name, layer=[node.layer for node in graph.nodes])
+
+
+def _for_one_face(original: Message) -> Message:
+    layer = LayerParameter()
+    layer.CopyFrom(original)
+    for field in ("include", "exclude", "phase", "loss_weight", "propagate_down"):
+        layer.ClearField(field)
+    if layer.type in ("Data", "ImageData"):
+        raise InputError(
+            f"Layer {layer.name!r} reads training data. Give the deploy net, which has an Input."
+        )
+    if layer.type == "MemoryData":
+        param = layer.memory_data_param
+        layer = LayerParameter(name=layer.name, type="Input", top=layer.top[:1])
+        layer.input_param.shape.add(dim=[1, param.channels, param.height, param.width])
+    for shape in layer.input_param.shape:
+        shape.dim[:1] = [1]
+    if layer.type == "BatchNorm":
+        layer.batch_norm_param.use_global_stats = True
+    return layer
+
+
+def _default_feature(graph: Graph) -> Blob:
+    if len(graph.outputs) != 1:
+        names = ", ".join(blob.name for blob in graph.outputs)
+        raise InputError(f"The net has several outputs ({names}). Name one with --feature.")
+    blob = graph.outputs[0]
+    if graph.producer[blob].kind == "Softmax":
+        classifier = graph.producer[graph.producer[blob].inputs[0]]
+        if classifier.kind != "InnerProduct":
+            raise InputError("The net ends in a softmax. Name its embedding with --feature.")
+        blob = classifier.inputs[0]
+    return blob

@@ -1,0 +1,153 @@
+"""A net as a checked graph, in which every value is written once and has a known shape."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from patchface.files.errors import InputError
+from patchface.nets.geometry import LayerError, Shape, require
+from patchface.nets.schema import Message
+from patchface.nets.shapes import RULES
+
+IMAGE_SOURCES = ("ImageData", "Data")
+PYTHON_LAYERS = {("crop_data", "CropData"), ("centre_loss", "CentreLoss")}
+MAX_BLOB = 2**31 - 1
+"""Caffe's own limit on the numbers in one blob."""
+
+
+@dataclass(frozen=True, eq=False)
+class Blob:
+    """One value. A layer that works in place gives a new Blob of the same name."""
+
+    name: str
+    shape: Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    layer: Message
+    kind: str
+    """The layer's type; for our Python layers, their class."""
+    inputs: tuple[Blob, ...]
+    outputs: tuple[Blob, ...]
+    weight_shapes: tuple[Shape, ...]
+
+    @property
+    def name(self) -> str:
+        return self.layer.name
+
+    @property
+    def input_shapes(self) -> list[Shape]:
+        return [blob.shape for blob in self.inputs]
+
+    @property
+    def in_place(self) -> bool:
+        return bool(self.inputs and self.outputs) and self.inputs[0].name == self.outputs[0].name
+
+    @property
+    def loss_weights(self) -> list[float]:
+        """One for each output. Caffe's own losses weigh 1 unless told otherwise."""
+        default = float(self.layer.type.endswith("Loss"))
+        return list(self.layer.loss_weight) or [default] * len(self.outputs)
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: tuple[Node, ...]
+
+    @cached_property
+    def producer(self) -> dict[Blob, Node]:
+        return {blob: node for node in self.nodes for blob in node.outputs}
+
+    @cached_property
+    def readers(self) -> dict[Blob, list[Node]]:
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for blob in node.inputs:
+                readers[blob].append(node)
+        return {blob: readers[blob] for blob in self.producer}
+
+    @property
+    def outputs(self) -> list[Blob]:
+        return [blob for blob, readers in self.readers.items() if not readers]
+
+    def blob(self, name: str) -> Blob:
+        """The last value under this name, which is what pycaffe shows after a forward pass."""
+        named = {blob.name: blob for blob in self.producer}
+        if name not in named:
+            last = ", ".join(list(named)[-5:])
+            raise InputError(f"The net has no blob {name!r}. Its last ones are: {last}.")
+        return named[name]
+
+    def leading_to(self, blobs: Iterable[Blob]) -> "Graph":
+        """The part of the graph that these blobs need."""
+        needed, kept = set(blobs), []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.outputs):
+                needed.update(node.inputs)
+                kept.append(node)
+        return Graph(tuple(reversed(kept)))
+
+
+@contextmanager
+def blaming(layer: Message) -> Iterator[None]:
+    """Turn a LayerError into a message that names the layer."""
+    try:
+        yield
+    except LayerError as error:
+        raise InputError(f"Layer {layer.name!r} of type {layer.type!r}: {error}.") from None
+
+
+def declared_image_shape(layer: Message) -> Shape:
+    param = layer.image_data_param
+    require(param.new_height and param.new_width, "the net does not give the size of its images")
+    return 3 if param.is_color else 1, param.new_height, param.new_width
+
+
+def build_graph(
+    layers: Sequence[Message], image_shape: Callable[[Message], Shape] = declared_image_shape
+) -> Graph:
+    """Check the layers and infer their shapes. `image_shape` gives a data layer's (C, H, W)."""
+    latest: dict[str, Blob] = {}
+    nodes = []
+    for layer in layers:
+        with blaming(layer):
+            node = _node(layer, latest, image_shape)
+        latest.update((blob.name, blob) for blob in node.outputs)
+        nodes.append(node)
+    return Graph(tuple(nodes))
+
+
+def _kind(layer: Message) -> str:
+    if layer.type == "Python":
+        module, name = layer.python_param.module, layer.python_param.layer
+        require((module, name) in PYTHON_LAYERS, f"only Caffe itself can run {module}.{name}")
+        return name
+    is_ours = any(layer.type == name for _, name in PYTHON_LAYERS)
+    require(layer.type in RULES and not is_ours, "patchface does not implement this type")
+    return layer.type
+
+
+def _node(layer: Message, latest: dict[str, Blob], image_shape: Callable[[Message], Shape]) -> Node:
+    kind = _kind(layer)
+    for name in layer.bottom:
+        require(name in latest, f"no earlier layer gives its bottom {name!r}")
+    inputs = tuple(latest[name] for name in layer.bottom)
+    bottoms = [image_shape(layer)] if kind in IMAGE_SOURCES else [blob.shape for blob in inputs]
+    require(len(bottoms) in RULES[kind].bottoms, f"it cannot take {len(inputs)} bottoms")
+    tops, weights = RULES[kind].infer(layer, bottoms)
+    # Caffe lets a loss go without a named top.
+    names = list(layer.top) or [layer.name] * layer.type.endswith("Loss")
+    require(len(tops) == len(names), f"it names {len(names)} tops and gives {len(tops)}")
+    require(len(layer.loss_weight) in (0, len(tops)), "it needs one loss_weight a top")
+    for index, name in enumerate(layer.top):
+        in_place = layer.bottom[index : index + 1] == [name]
+        require(in_place or name not in latest, f"another layer gives its top {name!r} too")
+    for shape in tops + weights:
+        require(min(shape, default=1) > 0, f"nothing is left of its input {bottoms}")
+        require(prod(shape) <= MAX_BLOB, f"{shape} is more than Caffe allows in one blob")
+    outputs = tuple(Blob(name, shape) for name, shape in zip(names, tops, strict=True))
+    return Node(layer, kind, inputs, outputs, tuple(weights))

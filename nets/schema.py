@@ -1,0 +1,43 @@
+"""The message classes of caffe.proto.
+
+They live in a pool of their own, so that a program can import pycaffe beside patchface.
+"""
+
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+Message: TypeAlias = Any
+"""An instance of one of these classes, whose fields exist only at run time."""
+
+COMPILED = Path(__file__).with_name("caffe.binpb")
+
+_pool = descriptor_pool.DescriptorPool()
+FILE = _pool.AddSerializedFile(
+    descriptor_pb2.FileDescriptorSet.FromString(COMPILED.read_bytes()).file[0].SerializeToString()
+)
+
+
+def _message_class(name: str) -> Any:
+    return message_factory.GetMessageClass(FILE.message_types_by_name[name])
+
+
+BlobProto = _message_class("BlobProto")
+Datum = _message_class("Datum")
+FillerParameter = _message_class("FillerParameter")
+LayerParameter = _message_class("LayerParameter")
+NetParameter = _message_class("NetParameter")
+NetState = _message_class("NetState")
+PackedBlob = _message_class("PackedBlob")
+ParamSpec = _message_class("ParamSpec")
+SolverParameter = _message_class("SolverParameter")
+SolverState = _message_class("SolverState")
+
+TRAIN, TEST = 0, 1
+
+
+def choice(message: Message, field: str) -> str:
+    """The name of an enum field's value, such as "AVE"."""
+    enum = message.DESCRIPTOR.fields_by_name[field].enum_type
+    return enum.values_by_number[getattr(message, field)].name
