@@ -1,0 +1,1 @@
+"""Architectures and recipes as data, rendered to prototxt."""

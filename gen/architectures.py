@@ -1,0 +1,45 @@
+"""The registry of architectures. Each has a template of its own name in prototxt_templates/."""
+
+from dataclasses import dataclass
+
+from patchface.files.errors import InputError
+from patchface.gen.recipes import ALEXNET, RESNET, Recipe
+
+PATCH_SIDE = 136
+"""At the paper's input size."""
+
+PATCHES = ((0, 0), (42, 0), (45, 25), (27, 50), (26, 75), (45, 88))
+"""The (x, y) of the paper's six windows (section 3.1)."""
+
+BEST_PATCHES = ((27, 50), (42, 0))
+"""Our reading of the paper's best two: all five landmarks; the eyes and nose."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    size: int
+    """The side of the paper's input, in pixels."""
+    recipe: Recipe
+    patches: tuple[tuple[int, int], ...] = ()
+    template: str = "seeta-256"
+    """How its faces are aligned."""
+
+
+ARCHITECTURES = {
+    architecture.name: architecture
+    for architecture in (
+        Architecture("alexnet", 227, ALEXNET),
+        Architecture("resnet18", 224, RESNET),
+        Architecture("joint-alex", 227, ALEXNET, BEST_PATCHES),
+        Architecture("joint-res", 224, RESNET, BEST_PATCHES),
+        Architecture("separate-alex", 227, ALEXNET, BEST_PATCHES),
+        Architecture("separate-res", 224, RESNET, BEST_PATCHES),
+    )
+}
+
+
+def find_architecture(name: str) -> Architecture:
+    if name.lower() not in ARCHITECTURES:
+        raise InputError(f"No architecture is named {name!r}. Choose: {', '.join(ARCHITECTURES)}.")
+    return ARCHITECTURES[name.lower()]

@@ -1,0 +1,56 @@
+"""Training recipes: the paper's settings (section 5.2), and ours where it gives none."""
+
+from dataclasses import dataclass
+
+MEAN, SCALE = 127.5, 1 / 128
+"""Every generated net takes (pixel − MEAN) × SCALE, in Caffe's BGR order."""
+
+CASIA_PEOPLE = 10_575
+TITAN_X_GIGABYTES = 12.0
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One run of the solver."""
+
+    name: str
+    file_prefix: str
+    rate: float
+    iterations: int
+    halve_every: int
+    centre_loss: float
+    """The loss's weight at 512 dimensions, or 0 for softmax alone."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    rate: float
+    decay: float
+    momentum: float = 0.9
+    halve_every: int = 20_000
+    # The paper gives none of the following.
+    batch: int = 128
+    iterations: int = 100_000
+    finetune_iterations: int = 40_000
+    centre_loss: float = 0.008
+
+    def stages(self, iterations: int | None = None) -> tuple[Stage, Stage]:
+        """Softmax, then centre loss at a tenth of the rate. Another length scales both alike."""
+        stretch = (iterations or self.iterations) / self.iterations
+        first, second, halve = (
+            max(1, round(steps * stretch))
+            for steps in (self.iterations, self.finetune_iterations, self.halve_every)
+        )
+        return (
+            Stage("softmax", "", self.rate, first, halve, 0),
+            Stage("centre", "finetune_", self.rate / 10, second, halve, self.centre_loss),
+        )
+
+
+ALEXNET = Recipe(rate=0.01, decay=5e-4)
+RESNET = Recipe(rate=0.05, decay=1e-4)
+
+
+def batch_norm_fraction(passes: int) -> float:
+    """Caffe's 0.999 remembers 1,000 passes. A short run remembers its last twentieth instead."""
+    return round(1 - 1 / min(max(passes / 20, 2), 1000), 4)

@@ -1,0 +1,1 @@
+"""Jinja templates: one for each architecture, built from the macros in parts/."""

@@ -1,0 +1,1 @@
+"""Layers that Caffe imports as flat modules: put this folder on PYTHONPATH."""
