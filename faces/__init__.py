@@ -1,0 +1,1 @@
+"""Reading, detecting, aligning and listing faces."""

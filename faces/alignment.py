@@ -1,0 +1,81 @@
+"""Alignment templates, and the similarity transform that brings a face onto one."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from patchface.files.errors import InputError
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    width: int
+    height: int
+    points: tuple[tuple[float, float], ...]
+    """The (x, y) of the eyes, the nose and the mouth corners, the picture's left one first."""
+
+
+_SEETA = (
+    (89.3095, 72.9025),
+    (169.3095, 72.9025),
+    (127.8949, 127.0441),
+    (96.8796, 184.8907),
+    (159.1065, 184.7601),
+)
+_SPHEREFACE = (
+    (30.2946, 51.6963),
+    (65.5318, 51.5014),
+    (48.0252, 71.7366),
+    (33.5493, 92.3655),
+    (62.7299, 92.2041),
+)
+_CASCADE = tuple((x * 125 / 96, y * 125 / 96 + 7) for x, y in _SPHEREFACE)
+
+TEMPLATES = {
+    template.name: template
+    for template in (
+        Template("seeta-256", 256, 256, _SEETA),
+        Template("cascade-125x160", 125, 160, _CASCADE),
+        Template("arcface-112", 112, 112, tuple((x + 8, y) for x, y in _SPHEREFACE)),
+        Template("sphereface-96x112", 96, 112, _SPHEREFACE),
+    )
+}
+
+
+def find_template(name: str) -> Template:
+    if str(name).lower() not in TEMPLATES:
+        raise InputError(f"No template is named {name!r}. Choose: {', '.join(TEMPLATES)}.")
+    return TEMPLATES[name.lower()]
+
+
+def similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The (2, 3) rotation, scale and shift that takes (n, 2) points nearest to their targets.
+
+    As complex numbers the transform is z → a z + b, so least squares is a line fit.
+    """
+    z, w = source @ (1, 1j), target @ (1, 1j)
+    spread = z - z.mean()
+    a = np.vdot(spread, w) / np.vdot(spread, spread)
+    b = w.mean() - a * z.mean()
+    return np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]])
+
+
+@dataclass(frozen=True)
+class AlignedFace:
+    image: np.ndarray
+    landmarks: np.ndarray
+    """(5, 2): where this face's own landmarks fall in `image`."""
+
+
+def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> AlignedFace:
+    target = np.array(template.points)
+    matrix = similarity(landmarks, target)
+    placed = landmarks @ matrix[:, :2].T + matrix[:, 2]
+    # A bilinear warp reads four pixels for each that it writes, so a far larger face would alias.
+    factor = min(int(1 / np.hypot(*matrix[0, :2])), *image.shape[:2])
+    if factor > 1:
+        image = cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+        matrix = similarity((landmarks + 0.5) / factor - 0.5, target)
+    return AlignedFace(cv2.warpAffine(image, matrix, (template.width, template.height)), placed)

@@ -1,0 +1,93 @@
+"""Who is in which photo: from a folder per person, or from a list."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchface.faces.images import files_below, has_photo_suffix, is_photo
+from patchface.files.errors import InputError
+from patchface.files.tables import read_table
+
+_PERSON_COLUMNS = {"person", "label", "identity", "class", "subject"}
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    path: Path
+    name: str
+    """As the user knows it: its path within the folder, or as written in the list."""
+    person: str
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    name: str
+    reason: str
+
+
+def portable(name: str) -> str:
+    return posixpath.normpath(name.replace("\\", "/"))
+
+
+def list_photos(source: Path) -> tuple[list[Photo], list[Skipped]]:
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    return _from_folders(source) if source.is_dir() else _from_list(source)
+
+
+def _from_folders(root: Path) -> tuple[list[Photo], list[Skipped]]:
+    photos, skipped = [], []
+    for file in files_below(root):
+        if not is_photo(file):
+            skipped.append(Skipped(file.as_posix(), "it is hidden, or not named as a photo"))
+        elif len(file.parts) == 1:
+            skipped.append(Skipped(file.as_posix(), "it is in no person's folder"))
+        else:
+            photos.append(Photo(root / file, file.as_posix(), file.parts[0]))
+    if not photos:
+        raise InputError(
+            f"{root} has no folder with photos. Give a folder per person, or a list of "
+            "photos and people."
+        )
+    one_person = len({photo.person for photo in photos}) == 1
+    if one_person and len({photo.path.parent for photo in photos}) > 1:
+        raise InputError(f"The people's folders seem to be one down, in {root / photos[0].person}.")
+    return photos, skipped
+
+
+def _from_list(path: Path) -> tuple[list[Photo], list[Skipped]]:
+    expected = "a photo and a person"
+    table = read_table(path, expected, lambda cells: any(map(has_photo_suffix, cells)), columns=2)
+    header = [cell.lower() for cell in table.preamble[-1].cells] if table.preamble else []
+    named = [column for column, title in enumerate(header) if title in _PERSON_COLUMNS]
+    photos: dict[str, Photo] = {}
+    skipped = []
+    for row in table.records:
+        at = next(column for column, cell in enumerate(row.cells) if has_photo_suffix(cell))
+        others = [column for column, cell in enumerate(row.cells) if cell and column != at]
+        if len(others) > 1 and len(named) == 1:
+            others = [column for column in others if column in named]
+        if len(others) != 1:
+            hint = "; head one column 'person'" if others else ""
+            raise table.error(row, f"expected {expected}, found {row.cells}{hint}")
+        name, person = portable(row.cells[at]), row.cells[others[0]]
+        person = re.sub(r"^(-?\d+)[.,]0+$", r"\1", person)  # a spreadsheet's 7.0 is person 7
+        if name not in photos:
+            photos[name] = Photo(path.parent / name, name, person)
+        elif photos[name].person == person:
+            skipped.append(Skipped(name, f"line {row.line} lists it again"))
+        else:
+            raise table.error(row, f"{name} is listed for {photos[name].person} and for {person}")
+    return list(photos.values()), skipped
+
+
+def read_exclusion(path: Path) -> Callable[[str], bool]:
+    """Whether a person is in a file of names, one a line. Numbers match without leading zeros."""
+
+    def key(person: str) -> str:
+        return person.lstrip("0") if person.isdecimal() else person.casefold()
+
+    names = {key(row.cells[0]) for row in read_table(path, "a person", bool).records}
+    return lambda person: key(person) in names

@@ -1,0 +1,136 @@
+"""Finding the one face that a photo is about: with the detector, or from given landmarks."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+import cv2
+import numpy as np
+
+from patchface.faces.detector import Detection, Detector, detector_file
+from patchface.faces.images import PhotoError
+from patchface.faces.landmarks import landmarks_of
+from patchface.files import StrPath
+from patchface.files.cache import file_digest
+
+Choice = Literal["central", "main"]
+"""`central`: the face nearest the centre, as benchmarks define their subject.
+`main`: the same, among the faces at least half as large as the largest."""
+
+_SEARCH_SIDES = (480, 240, 1280)
+"""YuNet sees faces of about 10 to 300 pixels, so a photo is searched at these longer sides."""
+_BEST_FACE_SIDE = 120
+
+_CENTRED_PORTRAIT = np.array([(104, 113), (147, 113), (126, 138), (108, 158), (145, 157)]) / 250
+"""Where landmarks lie in LFW's photos on average, as fractions of the side."""
+
+
+class NoFaceError(PhotoError):
+    """The photo is sound, but nothing says where its face is."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How to find the face in each photo."""
+
+    landmarks: StrPath | None = None
+    detector: StrPath | None = None
+    choice: Choice = "main"
+    aligned: bool = False
+    """The images are aligned faces already."""
+    default_crop: bool = False
+    """Take the middle of a photo in which no face is found."""
+
+
+class Locator(Protocol):
+    description: str
+
+    def key(self, photo: Path) -> object:
+        """Whatever decides the landmarks, apart from the photo's content."""
+
+    def locate(self, photo: Path, image: np.ndarray) -> np.ndarray:
+        """The (5, 2) landmarks, or NoFaceError."""
+
+
+def open_locator(photos: Sequence[Path], finding: Finding, threads: int) -> Locator:
+    if finding.landmarks:
+        return GivenLandmarks(Path(finding.landmarks), photos)
+    return DetectedLandmarks(detector_file(finding.detector), finding.choice, threads)
+
+
+def default_landmarks(image: np.ndarray) -> np.ndarray:
+    """Those of a centred portrait, for a benchmark that may not drop a photo."""
+    height, width = image.shape[:2]
+    return (_CENTRED_PORTRAIT - 0.5) * min(height, width) + (width / 2, height / 2)
+
+
+class GivenLandmarks:
+    def __init__(self, path: Path, photos: Sequence[Path]) -> None:
+        self.description = f"landmarks from {path.name}"
+        self._landmarks = landmarks_of(photos, path)
+
+    def key(self, photo: Path) -> object:
+        return self._landmarks[photo].tolist() if photo in self._landmarks else None
+
+    def locate(self, photo: Path, image: np.ndarray) -> np.ndarray:
+        if photo not in self._landmarks:
+            raise NoFaceError(photo, "the landmarks file has no line for it")
+        landmarks = self._landmarks[photo]
+        x, y = landmarks.mean(axis=0)
+        if not (0 <= x < image.shape[1] and 0 <= y < image.shape[0]):
+            raise NoFaceError(photo, "its landmarks lie outside it")
+        if np.ptp(landmarks, axis=0).max() < 2:
+            raise NoFaceError(photo, "its landmarks are all one point; they must be in pixels")
+        return landmarks
+
+
+class DetectedLandmarks:
+    def __init__(self, path: Path, choice: Choice, threads: int) -> None:
+        self.description = f"the {choice} face found by {path.name}"
+        self._path, self._choice, self._threads = path, choice, threads
+        self._key = (file_digest(path), choice, _SEARCH_SIDES, _BEST_FACE_SIDE)
+        self._detector: Detector | None = None
+        self._loading = threading.Lock()
+
+    def key(self, photo: Path) -> object:
+        return self._key
+
+    def locate(self, photo: Path, image: np.ndarray) -> np.ndarray:
+        longer = max(image.shape[:2])
+        for side in dict.fromkeys(min(side, longer) for side in _SEARCH_SIDES):
+            if faces := self._detect(image, side / longer):
+                face = choose_face(faces, image, self._choice)
+                return (face if side == longer else self._refined(face, image)).landmarks
+        raise NoFaceError(photo, "no face was found in it")
+
+    def _refined(self, face: Detection, image: np.ndarray) -> Detection:
+        """A face found in a shrunken photo, found again at the size that gives good landmarks."""
+        corner = np.maximum(face.centre - face.side, 0).astype(int)
+        right, bottom = (face.centre + face.side).astype(int)
+        region = image[corner[1] : bottom, corner[0] : right]
+        if not region.size:
+            return face
+        again = self._detect(region, min(1, _BEST_FACE_SIDE / face.side), corner)
+        near = [x for x in again if np.linalg.norm(x.centre - face.centre) < face.side / 3]
+        return max(near, key=lambda x: x.score, default=face)
+
+    def _detect(
+        self, image: np.ndarray, zoom: float, corner: np.ndarray | int = 0
+    ) -> list[Detection]:
+        with self._loading:  # only now, so that a job served from a cache never loads it
+            self._detector = self._detector or Detector(self._path, self._threads)
+        if min(image.shape[:2]) * zoom < 1:
+            return []
+        if zoom < 1:
+            image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        return [face.mapped(zoom, corner) for face in self._detector(image)]
+
+
+def choose_face(faces: list[Detection], image: np.ndarray, choice: Choice) -> Detection:
+    if choice == "main":
+        largest = max(face.side for face in faces)
+        faces = [face for face in faces if face.side >= largest / 2]
+    middle = np.array(image.shape[1::-1]) / 2
+    return min(faces, key=lambda face: float(np.linalg.norm(face.centre - middle)))
