@@ -1,0 +1,76 @@
+"""A Caffe graph and its weights as one ONNX model, with BatchNorm and Scale folded away."""
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from patchface.engines.onnx.builder import Builder
+from patchface.engines.onnx.layers import LOWERINGS, MIXES_FACES, Arrays, affine
+from patchface.nets.deploy import input_blob
+from patchface.nets.geometry import require
+from patchface.nets.graph import Blob, Graph, Node, blaming
+from patchface.nets.weights import Weights
+
+INPUT, OUTPUT = "data", "embedding"
+
+# Old enough for every runtime in use, and new enough for every operator that we emit.
+_OPSET, _IR_VERSION = 13, 7
+
+
+def lower(graph: Graph, weights: Weights, feature: Blob) -> ModelProto:
+    """A model from (N, C, H, W) faces to (N, D) embeddings, given a graph for one face."""
+    builder, faces = Builder(), input_blob(graph)
+    values = {faces: INPUT}
+    for node in graph.nodes:
+        if node.kind == "Input" or node.outputs[0] in values:
+            continue
+        builder.scope = node.name
+        with blaming(node.layer):
+            require(node.kind in LOWERINGS, "it has no place in a net that embeds faces")
+            require(all(blob.shape[:1] == (1,) for blob in node.outputs), MIXES_FACES)
+            arrays, folded = _fold_followers(node, graph, weights)
+            names = LOWERINGS[node.kind](builder, node, [values[x] for x in node.inputs], arrays)
+        values.update(zip(node.outputs, [names] if isinstance(names, str) else names, strict=True))
+        values.update((follower.outputs[0], values[node.outputs[0]]) for follower in folded)
+    builder.nodes.append(helper.make_node("Flatten", [values[feature]], [OUTPUT]))
+
+    used = {name for node in builder.nodes for name in node.input}
+    dimensions = int(np.prod(feature.shape))
+    body = helper.make_graph(
+        builder.nodes,
+        "patchface",
+        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["N", *faces.shape[1:]])],
+        [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["N", dimensions])],
+        [constant for constant in builder.constants if constant.name in used],
+    )
+    return helper.make_model(
+        body,
+        producer_name="patchface",
+        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+    )
+
+
+def _fold_followers(node: Node, graph: Graph, weights: Weights) -> tuple[Arrays, list[Node]]:
+    """A layer's weights after they absorb the per-channel affine layers that follow it."""
+    arrays = weights[node.name] if node.weight_shapes else []
+    last = node.outputs[0]
+    if node.kind != "Convolution" and not (node.kind == "InnerProduct" and len(last.shape) == 2):
+        return arrays, []
+    channels, folded = last.shape[1], []
+    gain = np.ones(channels)
+    bias = arrays[1].astype(np.float64) if len(arrays) > 1 else np.zeros(channels)
+    while len(readers := graph.readers[last]) == 1:
+        (follower,) = readers
+        if follower.kind not in ("BatchNorm", "Scale", "Bias") or len(follower.inputs) > 1:
+            break
+        factor, shift = affine(follower, weights[follower.name])
+        if factor.size != factor.shape[1]:
+            break
+        gain, bias = gain * factor.ravel(), bias * factor.ravel() + shift.ravel()
+        folded.append(follower)
+        last = follower.outputs[0]
+    if not folded:
+        return arrays, []
+    if not node.layer.inner_product_param.transpose:
+        gain = gain.reshape(-1, *[1] * (arrays[0].ndim - 1))
+    return [arrays[0] * gain.astype(np.float32), bias], folded
