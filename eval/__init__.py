@@ -1,0 +1,1 @@
+"""Verification protocols, scorers, metrics and reports: arrays in, results out."""

@@ -1,0 +1,58 @@
+"""Metrics, as pure functions of genuine and impostor scores.
+
+A larger score means the same person. The tie rule: a pair is accepted when its score is at or
+above the threshold, so pairs with equal scores are always decided alike.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def best_threshold(genuine: np.ndarray, impostor: np.ndarray) -> float:
+    """The most accurate threshold: midway between two scores, and the middle one of equals."""
+    values = np.unique(np.concatenate([genuine, impostor]).astype(np.float64))
+    candidates = np.r_[values, np.inf]
+    correct = _accepted(genuine, candidates) - _accepted(impostor, candidates)
+    best = np.flatnonzero(correct == correct.max())
+    index = best[len(best) // 2]
+    if index == len(values):
+        return float(np.nextafter(values[-1], np.inf))
+    below, above = values[max(index - 1, 0)], values[index]
+    midpoint = below / 2 + above / 2
+    return float(midpoint if midpoint > below else above)
+
+
+def _accepted(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    return len(scores) - np.searchsorted(np.sort(scores), thresholds, side="left")
+
+
+@dataclass(frozen=True)
+class Roc:
+    """Rates at each distinct score, from accepting nothing to accepting everything."""
+
+    false_accepts: np.ndarray
+    true_accepts: np.ndarray
+    impostors: int
+
+    @classmethod
+    def of(cls, genuine: np.ndarray, impostor: np.ndarray) -> "Roc":
+        thresholds = np.r_[np.inf, np.unique(np.concatenate([genuine, impostor]))[::-1]]
+        false, true = (_accepted(x, thresholds) / len(x) for x in (impostor, genuine))
+        return cls(false, true, len(impostor))
+
+    @property
+    def area(self) -> float:
+        return float(np.trapezoid(self.true_accepts, self.false_accepts))
+
+    @property
+    def equal_error_rate(self) -> float:
+        """Where the curve, drawn with straight lines, has false accepts equal to false rejects."""
+        gap = self.false_accepts - (1 - self.true_accepts)
+        return float(np.interp(0, gap, self.false_accepts))
+
+    def true_accepts_at(self, false_accepts: float) -> float | None:
+        """The best rate within this budget; None if one impostor pair would already exceed it."""
+        if false_accepts < 1 / self.impostors:
+            return None
+        return float(self.true_accepts[self.false_accepts <= false_accepts].max())

@@ -1,0 +1,53 @@
+"""Pairs of faces in folds, and a balanced sample of them from labelled faces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_FOLDS = 10
+_PEOPLE_IN_A_FOLD = 3
+_PAIRS_OF_EACH_KIND = 300
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Four arrays of one length. `first` and `second` index a list of faces."""
+
+    first: np.ndarray
+    second: np.ndarray
+    same: np.ndarray
+    fold: np.ndarray
+
+    def faces(self, chosen: np.ndarray) -> np.ndarray:
+        """The faces in the pairs that a boolean mask selects."""
+        return np.union1d(self.first[chosen], self.second[chosen])
+
+
+def sample_pairs(people: Sequence[str], seed: int = 0) -> Pairs:
+    """Folds like LFW's: nobody is in two, and each has as many genuine as impostor pairs.
+
+    `people` names the person in each face. There must be four, each with two faces or more.
+    """
+    random = np.random.default_rng(seed)
+    _, person = np.unique(people, return_inverse=True)
+    count = person.max() + 1
+    folds = min(_FOLDS, max(2, count // _PEOPLE_IN_A_FOLD))
+    fold_of = (random.permutation(count) % folds)[person]
+    rows = []
+    for fold in range(folds):
+        # Sorted by person, a face's genuine partners follow it, and its impostors follow those.
+        faces = np.flatnonzero(fold_of == fold)
+        faces = faces[np.argsort(person[faces], kind="stable")]
+        following = np.arange(1, len(faces) + 1)
+        others = np.searchsorted(person[faces], person[faces], side="right")
+        spans = [(following, others - following), (others, len(faces) - others)]
+        size = min(_PAIRS_OF_EACH_KIND, *(lengths.sum() for _, lengths in spans))
+        for starts, lengths in spans:
+            ends = np.cumsum(lengths)
+            picks = np.sort(random.choice(ends[-1], size, replace=False))
+            first = np.searchsorted(ends, picks, side="right")
+            second = starts[first] + picks - (ends - lengths)[first]
+            rows.append([faces[first], faces[second], np.full(size, fold + 1)])
+    first, second, fold_numbers = np.concatenate(rows, axis=1)
+    return Pairs(first, second, person[first] == person[second], fold_numbers)

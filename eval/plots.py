@@ -1,0 +1,63 @@
+"""The figures, as PNG bytes. They use no pyplot, and so no window and no global state."""
+
+import io
+from collections.abc import Mapping
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from patchface.eval.protocol import Outcome
+
+
+def roc_plot(outcomes: Mapping[str, Outcome]) -> bytes:
+    """True against false accepts, down to the smallest rate that the pairs can show."""
+    figure = Figure(figsize=(6.4, 4.4), layout="constrained")
+    axes = _tidy(figure.subplots(), "False accepts", "True accepts")
+    lowest = 1.0
+    for name, outcome in outcomes.items():
+        roc = outcome.roc
+        label = f"{name}: {outcome.accuracy:.2%} ± {outcome.standard_error:.2%}"
+        axes.plot(roc.false_accepts, roc.true_accepts, label=label, linewidth=1.6)
+        lowest = min(lowest, roc.true_accepts_at(1 / roc.impostors) or 0)
+    axes.set_xscale("log")
+    axes.set_xlim(min(1 / roc.impostors, 0.1), 1)
+    margin = max(1 - lowest, 0.01) / 25
+    axes.set_ylim(max(lowest - margin, 0), 1 + margin)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower right", frameon=False, title="Accuracy ± standard error")
+    return _png(figure)
+
+
+def training_plot(curves: Mapping[str, Mapping[int, float]]) -> bytes:
+    """Each named curve over the iterations: losses above, and any accuracies below."""
+    accuracies = [name for name in curves if "accuracy" in name.lower()]
+    panels = {"Loss": [name for name in curves if name not in accuracies], "Accuracy": accuracies}
+    panels = {title: names for title, names in panels.items() if names}
+    figure = Figure(figsize=(7, 1.6 + 2.4 * len(panels)), layout="constrained")
+    column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    for axes, (title, names) in zip(column, panels.items(), strict=True):
+        _tidy(axes, "Iteration" if axes is column[-1] else "", title)
+        for name in names:
+            steps, values = zip(*sorted(curves[name].items()), strict=True)
+            marker = "o" if len(steps) < 25 else ""
+            label = name.replace("$", r"\$")
+            axes.plot(steps, values, label=label, linewidth=1.3, marker=marker, markersize=3)
+        axes.set_ylim(bottom=min(0, axes.dataLim.y0))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend(frameon=False)
+    return _png(figure)
+
+
+def _tidy(axes: Axes, across: str, up: str) -> Axes:
+    axes.set(xlabel=across, ylabel=up)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return axes
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return buffer.getvalue()

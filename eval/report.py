@@ -1,0 +1,97 @@
+"""A report: the figures as JSON, every score, the ROC curve, and one page that needs no other."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from patchface.eval.plots import roc_plot
+from patchface.eval.protocol import Outcome
+from patchface.eval.score_file import write_scores
+from patchface.files.text import write_json
+from patchface.files.writing import write_file
+
+FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001, 0.0001)
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    outcomes: Mapping[str, Outcome]
+    """By scorer. The first is the result, and the others stand beside it."""
+    method: Mapping[str, object] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    names: Sequence[tuple[str, str]] | None = None
+    """The two photos of each pair."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return next(iter(self.outcomes.values()))
+
+    @property
+    def accuracy(self) -> float:
+        return self.outcome.accuracy
+
+    @property
+    def standard_error(self) -> float:
+        return self.outcome.standard_error
+
+    def __str__(self) -> str:
+        width = max(map(len, self.outcomes))
+        lines = [
+            f"  {name:<{width}}  {x.accuracy:.2%} ± {x.standard_error:.2%}"
+            f"   AUC {x.roc.area:.4f}   equal error rate {x.roc.equal_error_rate:.2%}"
+            for name, x in self.outcomes.items()
+        ]
+        counts = f"{len(self.outcome.same):,} pairs in {len(self.outcome.fold_accuracies)} folds"
+        return "\n".join([f"{self.title}: {counts}", *lines, *self.notes])
+
+    def write(self, folder: Path) -> None:
+        figures = {name: _figures(outcome) for name, outcome in self.outcomes.items()}
+        scorer, *others = figures
+        plot = roc_plot(self.outcomes)
+        page = _PAGES.get_template("report.html.j2").render(
+            report=self, figures=figures, main=figures[scorer], plot=base64.b64encode(plot).decode()
+        )
+        # report.json goes first and comes back last, so that it always vouches for the others.
+        (folder / "report.json").unlink(missing_ok=True)
+        write_scores(folder / "scores.csv", self.outcome, self.names)
+        write_file(folder / "roc.png", plot)
+        write_file(folder / "report.html", page.encode(errors="replace"))
+        write_json(
+            folder / "report.json",
+            {"title": self.title, "scorer": scorer, **figures[scorer], **self.method}
+            | {"notes": list(self.notes), "beside": {name: figures[name] for name in others}},
+        )
+
+
+def _figures(outcome: Outcome) -> dict[str, Any]:
+    roc = outcome.roc
+    return {
+        "accuracy": outcome.accuracy,
+        "standard_error": outcome.standard_error,
+        "pairs": len(outcome.same),
+        "auc": roc.area,
+        "equal_error_rate": roc.equal_error_rate,
+        "true_accepts": {f"{rate:g}": roc.true_accepts_at(rate) for rate in FALSE_ACCEPT_RATES},
+        "folds": [
+            {
+                "fold": fold,
+                "pairs": int((outcome.fold == fold).sum()),
+                "accuracy": accuracy,
+                "threshold": float(outcome.thresholds[outcome.fold == fold][0]),
+            }
+            for fold, accuracy in outcome.fold_accuracies.items()
+        ],
+    }
+
+
+_PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+)

@@ -1,0 +1,51 @@
+"""scores.csv: every pair's fold, score and truth."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from patchface.eval.protocol import Outcome
+from patchface.files.errors import InputError
+from patchface.files.tables import read_table, write_csv
+
+_COLUMNS = ("fold", "score", "same")
+_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+def write_scores(path: Path, outcome: Outcome, names: Sequence[tuple[str, str]] | None) -> None:
+    columns = [outcome.fold, outcome.scores, outcome.same.astype(int), outcome.thresholds]
+    rows = zip(
+        *(column.tolist() for column in columns), *zip(*names or (), strict=True), strict=True
+    )
+    write_csv(path, [*_COLUMNS, "threshold", *(("a", "b") if names else ())], rows)
+
+
+def read_scores(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns fold, score and same. A header says which is which; others are passed over."""
+
+    def is_record(cells: list[str]) -> bool:
+        return len(cells) >= 3 and sum(bool(re.match(r"[-+.−]*\d", cell)) for cell in cells) >= 2
+
+    table = read_table(path, "a fold, a score, and 0 or 1", is_record)
+    headers = [[cell.lower() for cell in row.cells] for row in table.preamble]
+    header = next((cells for cells in headers[::-1] if set(_COLUMNS) <= set(cells)), None)
+    if header is None:
+        raise InputError(f"{path} needs a header that names the columns fold, score and same.")
+    if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise InputError(f"{path} has two columns named {repeated[0]}.")
+    fold_at, score_at, same_at = map(header.index, _COLUMNS)
+    for row in table.preamble[headers.index(header) + 1 :]:
+        raise table.error(row, "expected a fold, a score, and 0 or 1")
+    rows = []
+    for row in table.records:
+        if not max(fold_at, score_at, same_at) < len(row.cells) <= len(header):
+            raise table.error(row, f"it has {len(row.cells)} cells under {len(header)} columns")
+        word = row.cells[same_at].lower()
+        same = _TRUTH[word] if word in _TRUTH else table.integer(row, same_at)
+        if same not in (0, 1):
+            raise table.error(row, f"same must be 0 or 1, not {word}")
+        rows.append((table.integer(row, fold_at), table.number(row, score_at), same))
+    fold, scores, truth = np.array(rows).T
+    return fold.astype(int), scores, truth.astype(bool)
