@@ -1,0 +1,1 @@
+"""Timings beside Caffe and other peers. `make bench` runs them."""

@@ -1,0 +1,102 @@
+"""Choosing the engine and precision that run a model."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from patchface.faces.probes import draw_face
+from patchface.files.cache import cache_folder, digest
+from patchface.files.errors import InputError
+from patchface.files.parallel import thread_count
+from patchface.files.store import open_store
+from patchface.model import WEIGHTS, Model
+
+log = logging.getLogger(__name__)
+
+PRECISIONS = {"openvino": ("fp32", "bf16"), "caffe": ("fp32",)}
+
+_PROBES = 16
+_MAX_DRIFT = 0.06
+"""How far bf16 may move an embedding, as a share of the distance between faces."""
+
+
+class Net(Protocol):
+    def __call__(self, faces: np.ndarray) -> np.ndarray:
+        """From (N, C, H, W) input to (N, D) embeddings. Safe to call from several threads."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Runtime:
+    engine: str = "openvino"
+    precision: str = "auto"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.engine not in PRECISIONS:
+            raise InputError(
+                f"No engine is named {self.engine!r}. Choose: {', '.join(PRECISIONS)}."
+            )
+        if self.precision not in (offered := ("auto", *PRECISIONS[self.engine])):
+            raise InputError(f"The precisions of {self.engine} are: {', '.join(offered)}.")
+
+    @property
+    def cores(self) -> int:
+        return thread_count(self.threads)
+
+    def settled(self, model: Model) -> "Runtime":
+        """With `auto` replaced by the fastest precision at which this model holds up."""
+        if self.precision != "auto":
+            return self
+        faster = self.engine == "openvino" and _holds_up_in_bf16(model, self)
+        return replace(self, precision="bf16" if faster else "fp32")
+
+
+@contextmanager
+def open_net(model: Model, runtime: Runtime, callers: int = 1) -> Iterator[Net]:
+    """The model, ready to be called by `callers` threads at once."""
+    runtime = runtime.settled(model)
+    net: Net
+    if runtime.engine == "caffe":
+        from patchface.engines.caffe.inference import CaffeNet
+
+        model.weights()  # Caffe itself would pass over a missing layer
+        feature = model.graph.blob(model.feature)
+        net = CaffeNet(model.graph, model.folder / WEIGHTS, feature, runtime.cores)
+    else:
+        from patchface.engines.onnx.runtime import OpenVinoNet
+
+        onnx, shape = model.to_onnx().SerializeToString(), model.preprocessing.shape
+        net = OpenVinoNet(onnx, shape, runtime.precision, runtime.cores, callers)
+    with closing(net):
+        yield net
+
+
+def drift(exact: np.ndarray, approximate: np.ndarray) -> float:
+    """The error of embeddings beside their spread, which is what tells faces apart."""
+    spread = np.linalg.norm(exact - exact.mean(axis=0))
+    return float(np.linalg.norm(approximate - exact) / spread) if spread else np.inf
+
+
+def _holds_up_in_bf16(model: Model, runtime: Runtime) -> bool:
+    """Judged on drawn faces, so that the answer depends on the model and never on the job."""
+    from patchface.engines.onnx.runtime import VERSION, has_bf16
+
+    if not has_bf16():
+        return False
+    key = digest(model.digest, VERSION, _PROBES)
+    with open_store(cache_folder("precision") / "drift.sqlite") as store:
+        if (measured := store.get(key)) is None:
+            template = model.preprocessing.template
+            faces = model.preprocessing([draw_face(template, seed) for seed in range(_PROBES)])
+            answers = []
+            for precision in ("fp32", "bf16"):
+                with open_net(model, replace(runtime, precision=precision)) as net:
+                    answers.append(net(faces))
+            store.put(key, measured := repr(drift(*answers)).encode())
+    return float(measured) <= _MAX_DRIFT
