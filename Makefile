@@ -13,6 +13,10 @@ option = $(if $($(2)),$(1) "$(call path,$(2))")
 path = $(if $(filter ~/%,$(firstword $($(1)))),$$HOME/$${$(1)\#??},$$$(1))
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# PyTorch is installed only if it is asked for, or if stock Caffe cannot be.
+NEEDS_TORCH := $(filter torch,$(ENGINE))$(if $(CAFFE),,$(subst Linux x86_64,,$(shell uname -sm)))
+TRAINING := .venv/.base $(if $(NEEDS_TORCH),.venv/.torch)
+
 .PHONY: help $(ARCHITECTURES) prepare caffe eval-lfw solvers schema bench test lint
 
 help:
@@ -35,7 +39,7 @@ help:
 	@echo "GPU=IDS          train on these cards, such as 0"
 	@echo "ARGS='...'       further options of the command; see $(PATCHFACE) --help"
 
-$(ARCHITECTURES): .venv/.base
+$(ARCHITECTURES): $(TRAINING)
 	@$(PATCHFACE) run $@ $(call option,--data,DATA) $(call option,--engine,ENGINE) \
 		$(call option,--gpu,GPU) $(ARGS)
 
@@ -45,10 +49,10 @@ prepare: .venv/.base
 caffe: .venv/.base
 	@caffe=$$($(PATCHFACE) install-caffe) && ln -sf "$$caffe" $(BIN)/caffe && echo "$$caffe"
 
-eval-lfw: .venv/.base
+eval-lfw: .venv/.base $(if $(filter torch,$(ENGINE)),.venv/.torch)
 	$(if $(MODEL),,$(error There is no model yet. Run `make joint-res`, or name one with MODEL=DIR))
 	@$(PATCHFACE) eval lfw $(call option,,MODEL) $(call option,--images,LFW) \
-		$(call option,--engine,ENGINE) $(ARGS)
+		$(call option,--engine,ENGINE) $(call option,--gpu,GPU) $(ARGS)
 
 solvers: .venv/.base
 	@for name in $(ARCHITECTURES); do $(PATCHFACE) gen $$name --out solvers/$$name --relative || exit; done
@@ -56,7 +60,7 @@ solvers: .venv/.base
 schema: .venv/.dev
 	$(BIN)/python -m grpc_tools.protoc -I nets --descriptor_set_out=nets/caffe.binpb caffe.proto
 
-bench: .venv/.base
+bench: .venv/.dev
 	@$(BIN)/python -m benchmarks $(ARGS)
 
 test: .venv/.dev
@@ -78,7 +82,12 @@ lint: .venv/.dev
 	@$(INSTALL) --editable .
 	@touch $@
 
-.venv/.dev: .venv/.base
+.venv/.torch: .venv/.base
+	@echo "Installing PyTorch into .venv"
+	@$(INSTALL) --editable '.[torch]'
+	@touch $@
+
+.venv/.dev: .venv/.torch
 	@echo "Installing the test and lint tools into .venv"
 	@$(INSTALL) --editable '.[dev]'
 	@touch $@

@@ -1,6 +1,7 @@
 """What every training engine is asked to do, and the log through which it answers."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from patchface.nets.solver import Solver
 STARTED = "Starting Optimization"
 TOTAL = "train loss"
 
-_SATURATED = 87.3365
+SATURATED_LOSS = 87.3365
 """−log of the smallest float: a softmax that gives every right answer no chance at all."""
 _ITERATION = re.compile(r"\] Iteration (\d+)(?:.*, loss = (\S+)|, Testing net \(#(\d+))")
 _OUTPUT = re.compile(r"\] +(Train|Test) net output #\d+: (.+?) = (\S+)(?: \(\* \S+ = (\S+))?")
@@ -28,10 +29,16 @@ class Job:
     gpus: tuple[int, ...] = ()
     precision: str = "fp32"
     threads: int | None = None
+    compile: bool = False
+
+
+def team_position() -> tuple[int, int]:
+    """This process's rank, and the number of processes, as torchrun announces them."""
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def check_loss(loss: float, iteration: int) -> None:
-    if not math.isfinite(loss) or math.isclose(loss, _SATURATED, abs_tol=2e-4):
+    if not math.isfinite(loss) or math.isclose(loss, SATURATED_LOSS, abs_tol=2e-4):
         raise DivergedError(
             f"Training diverged at iteration {iteration}: the loss is {loss:g}. The usual cause is "
             "a rate too high for the batch; lower base_lr, or raise the batch."

@@ -78,7 +78,7 @@ def read_set(root: Path) -> AlignedSet:
 
     def build(fields: dict[str, Any]) -> AlignedSet:
         del fields["format"]
-        return AlignedSet(root, **(fields | {"template": find_template(fields["template"])}))
+        return AlignedSet(root, find_template(fields.pop("template")), **fields)
 
     return read_manifest(root / MANIFEST, FORMAT, build)
 

@@ -125,6 +125,7 @@ def constant_values(layer: Message) -> list[float]:
 def crop_box(layer: Message, bottoms: list[Shape]) -> tuple[Shape, Shape]:
     """The start and size, on every axis, of what a Crop or crop-data layer keeps."""
     shape = bottoms[0]
+    start: Shape
     if layer.type == "Python":
         require(len(shape) == 4, f"it needs an input of four axes, not {shape}")
         x, y, width, height = python_settings(layer, "x", "y", "width", "height")

@@ -143,6 +143,7 @@ def _node(layer: Message, latest: dict[str, Blob], image_shape: Callable[[Messag
     names = list(layer.top) or [layer.name] * layer.type.endswith("Loss")
     require(len(tops) == len(names), f"it names {len(names)} tops and gives {len(tops)}")
     require(len(layer.loss_weight) in (0, len(tops)), "it needs one loss_weight a top")
+    require(len(layer.propagate_down) in (0, len(inputs)), "it needs one propagate_down a bottom")
     for index, name in enumerate(layer.top):
         in_place = layer.bottom[index : index + 1] == [name]
         require(in_place or name not in latest, f"another layer gives its top {name!r} too")

@@ -1,10 +1,14 @@
 """The lists that Caffe's ImageData layer reads, and whether their labels fit the net."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from patchface.files.errors import InputError
 from patchface.files.text import read_text
+from patchface.nets.geometry import python_settings
+from patchface.nets.graph import blaming
 from patchface.nets.schema import Message
 
 _LINE = re.compile(r"(.*\S) (-?\d{1,9})\s*")
@@ -35,30 +39,48 @@ def read_image_list(layer: Message) -> tuple[list[str], list[int]]:
     return paths, labels
 
 
-def label_limits(layers: list[Message], label: str) -> list[tuple[str, int, int | None]]:
-    """For each classifier that learns from the blob `label`: its name, size and ignored label."""
+@dataclass(frozen=True)
+class LabelLimit:
+    """A layer that takes a label as an index."""
+
+    layer: str
+    size: int
+    ignored: int | None = None
+
+    def allows(self, label: int) -> bool:
+        return 0 <= label < self.size or label == self.ignored
+
+    def error(self, where: str, label: int) -> InputError:
+        return InputError(
+            f"{where}: label {label} is outside 0 to {self.size - 1}, the classes of "
+            f"{self.layer!r}. Generate the net for this data, with --data or --classes."
+        )
+
+
+def label_limits(layers: Sequence[Message], label: str) -> list[LabelLimit]:
+    """The limits on the blob `label`. It reads layers, not a graph, to serve forks' nets too."""
     limits = []
-    for index, loss in enumerate(layers):
-        if loss.type != "SoftmaxWithLoss" or loss.bottom[1:2] != [label]:
-            continue
-        makers = (x for x in layers[:index] if loss.bottom[0] in x.top)
-        if maker := next(makers, None):
+    for layer in (x for x in layers if x.bottom[-1:] == [label]):
+        if layer.type == "Embed":
+            limits.append(LabelLimit(layer.name, layer.embed_param.input_dim))
+        elif layer.python_param.module == "centre_loss":
+            with blaming(layer):
+                limits.append(LabelLimit(layer.name, *python_settings(layer, "classes")))
+        elif layer.type in ("SoftmaxWithLoss", "Accuracy"):
+            maker = next((x for x in layers if layer.bottom[0] in x.top), layer)
             size = maker.inner_product_param.num_output or maker.convolution_param.num_output
-            ignores = loss.loss_param.HasField("ignore_label")
-            limits.append((maker.name, size, loss.loss_param.ignore_label if ignores else None))
-    return [limit for limit in limits if limit[1]]
+            param = layer.accuracy_param if layer.type == "Accuracy" else layer.loss_param
+            ignored = param.ignore_label if param.HasField("ignore_label") else None
+            limits += [LabelLimit(maker.name, size, ignored)] * bool(size)
+    return limits
 
 
-def check_labels(layers: list[Message]) -> None:
+def check_labels(layers: Sequence[Message]) -> None:
     """Refuse labels that Caffe would use, without a word, to read outside its arrays."""
     for layer in layers:
-        if layer.type != "ImageData" or len(layer.top) < 2:
-            continue
-        _, labels = read_image_list(layer)
-        for name, size, ignored in label_limits(layers, layer.top[1]):
-            for number, label in enumerate(labels, 1):
-                if not 0 <= label < size and label != ignored:
-                    raise InputError(
-                        f"{layer.image_data_param.source}, line {number}: label {label} is outside "
-                        f"0 to {size - 1}, the outputs of {name!r}. Generate the net with --data."
-                    )
+        if layer.type == "ImageData" and len(layer.top) > 1:
+            _, labels = read_image_list(layer)
+            for limit in label_limits(layers, layer.top[1]):
+                for number, label in enumerate(labels, 1):
+                    if not limit.allows(label):
+                        raise limit.error(f"{layer.image_data_param.source}, line {number}", label)

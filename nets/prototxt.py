@@ -53,6 +53,11 @@ def to_text(message: Message) -> str:
     return text_format.MessageToString(message, as_utf8=True)
 
 
+def quoted(text: object) -> str:
+    """Any text as a string literal of a prototxt."""
+    return to_text(NetParameter(name=str(text))).removeprefix("name: ").rstrip("\n")
+
+
 def upgraded(old: Message) -> Message:
     """The net with `layers { type: CONVOLUTION }` and `input_dim` in today's spelling."""
     net = NetParameter(name=old.name)

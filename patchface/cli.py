@@ -40,7 +40,7 @@ def run(
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, runs/ARCH.")] = None,
     engine: o.TrainingEngine = None,
-    precision: o.TrainingPrecision = "fp32",
+    precision: o.TrainingPrecision = "auto",
     gpu: o.Gpu = None,
     batch: o.Batch = None,
     width: o.Width = None,
@@ -182,6 +182,7 @@ def train(
     ] = None,
     restart: o.Restart = False,
     threads: o.Threads = None,
+    compile: Annotated[bool, Option("--compile", help="With torch, use torch.compile.")] = False,
 ) -> None:
     """Train a solver, or continue it from its last snapshot."""
     trained = patchface.train(
@@ -193,8 +194,10 @@ def train(
         snapshot=snapshot,
         restart=restart,
         threads=threads,
+        compile=compile,
     )
-    print(trained)
+    if trained:
+        print(trained)
 
 
 @app.command("import")
@@ -236,6 +239,7 @@ def embed(
     detector: o.Detector = None,
     engine: o.Engine = "openvino",
     precision: o.Precision = "auto",
+    gpu: o.OneGpu = None,
     threads: o.Threads = None,
 ) -> None:
     """Turn photos into embeddings."""
@@ -247,7 +251,7 @@ def embed(
         aligned=aligned,
         landmarks=landmarks,
         detector=detector,
-        runtime=patchface.Runtime(engine, precision, threads),
+        runtime=patchface.Runtime(engine, precision, threads, gpu),
     )
     count, dimensions = result.features.shape
     print(f"{out}: {count:,} × {dimensions} features; {len(result.skipped)} photos skipped.")
@@ -281,6 +285,7 @@ def lfw(
     detector: o.Detector = None,
     engine: o.Engine = "openvino",
     precision: o.Precision = "fp32",
+    gpu: o.OneGpu = None,
     threads: o.Threads = None,
 ) -> None:
     """Labeled Faces in the Wild, View 2."""
@@ -297,7 +302,7 @@ def lfw(
         scorer=scorer,
         pca=pca,
         mirror=mirror,
-        runtime=patchface.Runtime(engine, precision, threads),
+        runtime=patchface.Runtime(engine, precision, threads, gpu),
     )
     print(report)
 
@@ -325,7 +330,8 @@ def main() -> None:
     try:
         app(prog_name="patchface")
     except (InputError, DivergedError, OSError) as error:
-        has_file = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}." if has_file else error
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
         print(f"patchface: {message}", file=sys.stderr)
         sys.exit(1 if isinstance(error, DivergedError) else 2)

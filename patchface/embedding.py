@@ -18,7 +18,7 @@ from patchface.model import Model
 from patchface.progress import progress
 from patchface.runtime import Runtime, open_net
 
-_MAX_CHUNK = 16
+_MAX_CHUNK = 32
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,7 +36,9 @@ Seed = Annotated[int, Option(help="The solver's random seed.")]
 TrainingEngine = Annotated[
     str | None, Option(help="caffe or torch. By default Caffe, where it can be had.")
 ]
-TrainingPrecision = Annotated[str, Option(help="fp32, or with torch also bf16.")]
+TrainingPrecision = Annotated[
+    str, Option(help="fp32; with torch also bf16, or auto for bf16 where the hardware has it.")
+]
 Gpu = Annotated[str | None, Option(metavar="IDS", help="The GPUs to use, such as 0 or 0,1.")]
 Restart = Annotated[bool, Option("--restart", help="Delete earlier snapshots and begin again.")]
 
@@ -54,6 +56,7 @@ Engine = Annotated[str, Option(help="openvino, torch, or caffe for the reference
 Precision = Annotated[
     str, Option(help="fp32, bf16, or auto: bf16 if the CPU has it and the model holds up in it.")
 ]
+OneGpu = Annotated[int | None, Option(metavar="ID", min=0, help="With torch, the GPU to use.")]
 Threads = Annotated[int | None, Option(help="Cores to use. By default, all.")]
 
 

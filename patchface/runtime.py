@@ -1,6 +1,5 @@
 """Choosing the engine and precision that run a model."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from patchface.engines.torch import require_torch
 from patchface.faces.probes import draw_face
 from patchface.files.cache import cache_folder, digest
 from patchface.files.errors import InputError
@@ -15,9 +15,7 @@ from patchface.files.parallel import thread_count
 from patchface.files.store import open_store
 from patchface.model import WEIGHTS, Model
 
-log = logging.getLogger(__name__)
-
-PRECISIONS = {"openvino": ("fp32", "bf16"), "caffe": ("fp32",)}
+PRECISIONS = {"openvino": ("fp32", "bf16"), "torch": ("fp32", "bf16"), "caffe": ("fp32",)}
 
 _PROBES = 16
 _MAX_DRIFT = 0.06
@@ -36,6 +34,7 @@ class Runtime:
     engine: str = "openvino"
     precision: str = "auto"
     threads: int | None = None
+    gpu: int | None = None
 
     def __post_init__(self) -> None:
         if self.engine not in PRECISIONS:
@@ -44,6 +43,8 @@ class Runtime:
             )
         if self.precision not in (offered := ("auto", *PRECISIONS[self.engine])):
             raise InputError(f"The precisions of {self.engine} are: {', '.join(offered)}.")
+        if self.gpu is not None and self.engine != "torch":
+            raise InputError("--gpu goes with --engine torch.")
 
     @property
     def cores(self) -> int:
@@ -68,6 +69,14 @@ def open_net(model: Model, runtime: Runtime, callers: int = 1) -> Iterator[Net]:
         model.weights()  # Caffe itself would pass over a missing layer
         feature = model.graph.blob(model.feature)
         net = CaffeNet(model.graph, model.folder / WEIGHTS, feature, runtime.cores)
+    elif runtime.engine == "torch":
+        require_torch()
+        from patchface.engines.torch.inference import TorchNet
+
+        feature = model.graph.blob(model.feature)
+        net = TorchNet(
+            model.graph, model.weights(), feature, runtime.precision, runtime.gpu, runtime.cores
+        )
     else:
         from patchface.engines.onnx.runtime import OpenVinoNet
 

@@ -15,14 +15,15 @@ from patchface.engines.stopping import stop_requests
 from patchface.files.errors import InputError
 from patchface.files.text import read_text
 from patchface.files.writing import write_file
+from patchface.nets.prototxt import quoted
 
 log = logging.getLogger(__name__)
 
 
 def train(job: Job, report: Callable[[str], None]) -> None:
     """Train, and pass each line of the log to `report`. If that raises, Caffe ends at once."""
-    if job.precision != "fp32":
-        raise InputError(f"Caffe trains in fp32 only. For {job.precision}, use --engine torch.")
+    if job.precision not in ("fp32", "auto") or job.compile:
+        raise InputError("Caffe trains in fp32, uncompiled. For more, use --engine torch.")
     if len(job.gpus) > 1 and any(layer.type == "Python" for layer in job.solver.train_layers):
         raise InputError(
             "Caffe cannot run a Python layer on several GPUs. Generate the net with --stock-layers."
@@ -68,16 +69,15 @@ def train(job: Job, report: Callable[[str], None]) -> None:
 
 
 def _solver_file(job: Job) -> Path:
-    """The user's solver or, for a continued run, a copy with another seed.
-
-    Caffe starts its list again after a snapshot, and with one seed would repeat the same batches.
-    """
-    seed = job.solver.settings.random_seed
-    if not job.iteration or seed < 0:
-        return job.solver.path
-    path = Path(f"{job.solver.prefix}.continued.prototxt")
-    text = read_text(job.solver.path)
-    write_file(
-        path, re.sub(r"\brandom_seed\s*:\s*\d+", f"random_seed: {seed + job.iteration}", text)
-    )
+    """The user's solver or, where Caffe needs something changed, a copy."""
+    solver = job.solver
+    text = original = read_text(solver.path)
+    if job.iteration and (seed := solver.settings.random_seed) >= 0:
+        # Caffe starts its list again after a snapshot, and one seed would repeat the same batches.
+        text = re.sub(r"\brandom_seed\s*:\s*\d+", f"random_seed: {seed + job.iteration}", text)
+    if not solver.settings.HasField("snapshot_prefix"):  # whose default differs between releases
+        text += f"\nsnapshot_prefix: {quoted(solver.prefix)}\n"
+    if text == original:
+        return solver.path
+    write_file(path := Path(f"{solver.prefix}.as-run.prototxt"), text)
     return path

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from patchface.eval.report import Report
 from patchface.faces.aligned_set import MANIFEST, AlignedSet, read_set
@@ -17,6 +18,7 @@ from patchface.gen.architectures import Architecture, find_architecture
 from patchface.gen.recipes import MEAN, SCALE
 from patchface.gen.settings import Settings
 from patchface.model import WEIGHTS, Model, load_model
+from patchface.workflows.engine_choice import choose_engine
 from patchface.workflows.evaluate import evaluate_held_out
 from patchface.workflows.exchange import import_model
 from patchface.workflows.generate import generate
@@ -27,7 +29,13 @@ log = logging.getLogger(__name__)
 
 RECORD, _FORMAT = "run.json", 1
 
-_SAMPLE_SETTINGS = {"width": 0.25, "size": 112, "batch": 16, "iterations": 300, "rate": 0.01}
+_SAMPLE_SETTINGS: dict[str, Any] = {
+    "width": 0.25,
+    "size": 112,
+    "batch": 16,
+    "iterations": 300,
+    "rate": 0.01,
+}
 _SAMPLE_NOTE = (
     "This is a sample: a narrow net, briefly trained on 28 people of the ORL set (Olivetti "
     "Research Laboratory). It shows that the pipeline works, and is not a usable model."
@@ -48,7 +56,7 @@ def run(
     out: StrPath | None = None,
     settings: Settings | None = None,
     engine: str | None = None,
-    precision: str = "fp32",
+    precision: str = "auto",
     gpus: Sequence[int] = (),
     landmarks: StrPath | None = None,
     detector: StrPath | None = None,
@@ -63,6 +71,9 @@ def run(
     if data is None:
         unset = {k: v for k, v in _SAMPLE_SETTINGS.items() if getattr(settings, k) is None}
         settings = replace(settings, **unset)
+    engine = choose_engine(engine)
+    if engine == "caffe" and len(gpus) > 1:
+        settings = _for_several_gpus(settings, settings.batch or design.recipe.batch, len(gpus))
     root = Path(out or f"runs/{design.name}{'' if data else '-sample'}")
     if not (is_vacant(root) or (root / RECORD).exists()):
         raise InputError(f"{root} holds other files. Name an empty --out.")
@@ -74,21 +85,33 @@ def run(
         if data and Path(data, MANIFEST).exists():
             faces = read_set(Path(data))
         else:
-            options = {"template": design.template, "landmarks": landmarks, "detector": detector}
-            faces = prepare(data or SAMPLE, root / "data", **options)
+            faces = prepare(
+                data or SAMPLE,
+                root / "data",
+                template=design.template,
+                landmarks=landmarks,
+                detector=detector,
+            )
         solvers = _generate_once(design, settings, faces, root, restart=restart)
         weights: list[Path] = []
         for stage, name in zip(design.recipe.stages(), ("softmax-model", "model"), strict=True):
             solver = solvers / f"{stage.file_prefix}solver.prototxt"
-            weights = [
-                train(solver, engine=engine, precision=precision, gpus=gpus, weights=weights)
-            ]
-            note = "" if data else _SAMPLE_NOTE
-            model = _package(design, solvers / "deploy.prototxt", weights[0], root / name, note)
+            trained = train(solver, engine=engine, precision=precision, gpus=gpus, weights=weights)
+            if trained is None:
+                raise InputError(f"{solver} saves no last snapshot. Remove snapshot_after_train.")
+            note, weights = "" if data else _SAMPLE_NOTE, [trained]
+            model = _package(design, solvers / "deploy.prototxt", trained, root / name, note)
         if not faces.held_out_people:
             log.warning("There is no report, since %s holds no people out.", faces.root)
             return Run(model, None)
         return Run(model, evaluate_held_out(model, faces, root / "report"))
+
+
+def _for_several_gpus(settings: Settings, batch: int, gpus: int) -> Settings:
+    """Caffe gives each GPU a whole batch, and aborts on a Python layer."""
+    if batch % gpus:
+        raise InputError(f"{gpus} GPUs cannot share a batch of {batch}. Choose another --batch.")
+    return replace(settings, batch=batch // gpus, stock_layers=True)
 
 
 def _announce(design: Architecture, data: StrPath | None, root: Path) -> None:

@@ -1,25 +1,30 @@
 """`patchface train`: run a solver on either engine, and continue it if it was stopped."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
-from patchface.engines.job import STARTED, TOTAL, Curves, Job, check_loss
+from patchface.engines.job import STARTED, TOTAL, Curves, Job, check_loss, team_position
 from patchface.files import StrPath
 from patchface.files.errors import DivergedError, InputError
 from patchface.files.writing import exclusive, write_file
 from patchface.nets import snapshots
 from patchface.nets.image_list import check_labels
+from patchface.nets.schema import choice
 from patchface.nets.solver import Solver, read_solver
 from patchface.nets.weights import read_weights
 from patchface.progress import progress
 from patchface.workflows.continuing import starting_point
+from patchface.workflows.engine_choice import (
+    choose_engine,
+    load_engine,
+    suggest_torch_once,
+    train_under_torchrun,
+)
 
 log = logging.getLogger(__name__)
 
-Engine: TypeAlias = Callable[[Job, Callable[[str], None]], None]
-
+_LONG_SECONDS = 1800
 _LEARNING = ("Convolution", "InnerProduct", "BatchNorm", "Scale", "Bias", "PReLU", "Embed")
 
 
@@ -33,43 +38,59 @@ def train(
     snapshot: StrPath | None = None,
     restart: bool = False,
     threads: int | None = None,
-) -> Path:
+    compile: bool = False,
+) -> Path | None:
     """Train to the solver's last iteration, and return the .caffemodel of that iteration.
 
-    Earlier snapshots of the same run are continued; `restart` deletes them instead.
+    Earlier snapshots of the same run are continued; `restart` deletes them instead. None is
+    returned if the solver saves no last snapshot, and by all but the first process of torchrun.
     """
-    from patchface.engines.caffe.training import train as run_engine
-
+    engine = choose_engine(engine)
     if snapshot and (weights or restart):
-        raise InputError(
-            "--snapshot continues a run, so it goes with neither --weights nor --restart."
-        )
-    definition = read_solver(Path(solver), strict=False)
-    for layers in (definition.train_layers, *definition.test_layers):
-        check_labels(layers)
+        raise InputError("--snapshot continues a run, so it takes neither --weights nor --restart.")
+    # Caffe judges its own files, which may have the layers and fields of a fork.
+    definition = read_solver(Path(solver), strict=engine != "caffe")
+    if choice(definition.settings, "snapshot_format") == "HDF5":
+        raise InputError(f"{solver}: snapshot_format HDF5 is not implemented. Remove that line.")
+    start = Path(snapshot) if snapshot else None
     job = Job(
-        definition,
-        tuple(map(Path, weights)),
-        Path(snapshot) if snapshot else None,
-        gpus=tuple(gpus),
-        precision=precision,
-        threads=threads,
+        definition, tuple(map(Path, weights)), start, 0, tuple(gpus), precision, threads, compile
     )
-    last = definition.settings.max_iter
-    with exclusive(Path(f"{definition.prefix}.lock")):
+    rank, processes = team_position()
+    if rank:
+        load_engine(engine)(job, lambda _: None)
+        return None
+    if engine == "torch" and len(gpus) > 1 and processes == 1:
+        train_under_torchrun(job, restart=restart)
+    else:
+        job = _lead(job, engine, restart=restart)
+    last = max(definition.settings.max_iter, job.iteration)
+    state = job.snapshot if job.iteration == last else None
+    final = snapshots.weights_path(state or snapshots.state_path(definition.prefix, last))
+    return final if final.exists() else None
+
+
+def _lead(job: Job, engine: str, *, restart: bool) -> Job:
+    """What only one process of a run does: check, find the snapshot, and keep the log."""
+    solver = job.solver
+    for layers in (solver.train_layers, *solver.test_layers):
+        check_labels(layers)
+    with exclusive(Path(f"{solver.prefix}.lock")):
         job = starting_point(job, restart=restart)
-        if job.snapshot and job.iteration >= last:
-            log.info("%s has finished, at iteration %d.", solver, job.iteration)
-            return snapshots.weights_path(job.snapshot)
-        _announce(job)
-        _watch(job, run_engine)
-    return snapshots.weights_path(snapshots.state_path(definition.prefix, last))
+        # Under torchrun the others are waiting, and learn from the engine that nothing is left.
+        if job.snapshot and job.iteration >= solver.settings.max_iter and team_position()[1] == 1:
+            log.info("%s has finished, at iteration %d.", solver.path, job.iteration)
+        else:
+            _announce(job, engine)
+            _watch(job, engine)
+    return job
 
 
-def _announce(job: Job) -> None:
+def _announce(job: Job, engine: str) -> None:
     solver = job.solver
     steps = f"{solver.settings.max_iter:,} steps"
-    if batch := solver.batch * max(len(job.gpus), 1):
+    # Caffe gives each GPU a whole batch. PyTorch shares one batch out.
+    if batch := solver.batch * (max(len(job.gpus), 1) if engine == "caffe" else 1):
         steps += f" of {batch} images"
     log.info("Training %s: %s. The log is %s.log", solver.path, steps, solver.prefix)
     if job.snapshot:
@@ -93,7 +114,7 @@ def _list_transfer(solver: Solver, files: Sequence[Path]) -> None:
             log.info("  %s: %s", title, ", ".join(layers))
 
 
-def _watch(job: Job, run_engine: Engine) -> None:
+def _watch(job: Job, engine: str) -> None:
     """Keep the log, show progress, stop a diverged run, and plot the loss however it ends."""
     solver, curves = job.solver, Curves()
     path = Path(f"{solver.prefix}.log")
@@ -112,8 +133,10 @@ def _watch(job: Job, run_engine: Engine) -> None:
                     check_loss(value, curves.iteration)
                 if name == TOTAL:
                     bar.update(curves.iteration + 1, f"loss {value:.3g}")
+                    if engine == "caffe" and not job.gpus and bar.seconds_left > _LONG_SECONDS:
+                        suggest_torch_once()
 
-            run_engine(job, report)
+            load_engine(engine)(job, report)
             bar.update(solver.settings.max_iter)
     except DivergedError as error:
         good = snapshots.last_good_iteration(solver.prefix)

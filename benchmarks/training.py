@@ -1,0 +1,84 @@
+"""`patchface train` on each paper-size net, from PNG files, in Caffe and in PyTorch."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import cv2
+import torch
+
+import patchface
+from patchface.engines.torch.hardware import has_bf16
+from patchface.faces.alignment import TEMPLATES
+from patchface.faces.probes import draw_face
+from patchface.gen.recipes import CASIA_PEOPLE
+
+BATCH = 16
+_WARM_UP, _STEPS = 3, 10
+
+
+@dataclass(frozen=True)
+class Measurement:
+    images_a_second: float
+    peak_gigabytes: float
+
+
+def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
+    precisions = ["fp32", "bf16"] if has_bf16(torch.device("cpu")) else ["fp32"]
+    yield [f"images/s at batch {BATCH}", "Caffe", *(f"PyTorch {name}" for name in precisions)]
+    # No image comes twice, so each is decoded while it is timed.
+    faces = drawn_set(scratch, 2 * BATCH * (_WARM_UP + _STEPS))
+    for name in architectures:
+        solver = timed_solver(name, faces, scratch / name, BATCH, _WARM_UP + _STEPS)
+        caffe = measure(solver, BATCH, _WARM_UP, "--engine=caffe")
+        cells = [f"{caffe.images_a_second:.1f}, {caffe.peak_gigabytes:.2f} GB"]
+        for precision in precisions:
+            ours = measure(solver, BATCH, _WARM_UP, "--engine=torch", f"--precision={precision}")
+            ratio = ours.images_a_second / caffe.images_a_second
+            cells.append(f"{ours.images_a_second:.1f} ({ratio:.1f}×), {ours.peak_gigabytes:.2f} GB")
+        yield [name, *cells]
+
+
+def drawn_set(scratch: Path, count: int) -> Path:
+    """An aligned set of drawn faces, which take as long to decode as photographed ones."""
+    template, lines = TEMPLATES["seeta-256"], []
+    points = " ".join(str(value) for point in template.points for value in point)
+    for index in range(count):
+        path = scratch / "photos" / f"{index // 8}" / f"{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(path), draw_face(template, index))
+        lines.append(f"{path.parent.name}/{path.name} {points}\n")
+    (scratch / "landmarks.txt").write_text("".join(lines))
+    faces = scratch / "faces"
+    patchface.prepare(scratch / "photos", faces, landmarks=scratch / "landmarks.txt", hold_out=0)
+    return faces
+
+
+def timed_solver(architecture: str, faces: Path, folder: Path, batch: int, steps: int) -> Path:
+    """The generated solver, logging every step, with one snapshot at the end and no test phase."""
+    settings = patchface.Settings(classes=CASIA_PEOPLE, batch=batch, rate=1e-3, memory=1000)
+    patchface.generate(architecture, folder, data=faces, settings=settings)
+    solver = folder / "solver.prototxt"
+    text = re.sub(r"(?m)^(test_\w+|display|max_iter|snapshot): .*", "", solver.read_text())
+    solver.write_text(f"{text}\ndisplay: 1\nmax_iter: {steps}\n")
+    return solver
+
+
+def measure(solver: Path, batch: int, warm_up: int, *options: str) -> Measurement:
+    """The median pace that the log reports, and the largest process's peak memory."""
+    command = [sys.executable, "-m", "patchface", "train", f"--solver={solver}", "--restart"]
+    with (solver.parent / "messages.txt").open("w+") as messages:
+        process = subprocess.Popen([*command, *options], stdout=messages, stderr=messages)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        if status:
+            raise RuntimeError(Path(messages.name).read_text())
+    log = (solver.parent / "snapshots" / "softmax.log").read_text()
+    paces = [float(pace) for pace in re.findall(r"\((\S+) iter/s", log)[warm_up:]]
+    kibibytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    return Measurement(batch * median(paces), kibibytes * 1024 / 1e9)

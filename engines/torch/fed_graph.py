@@ -1,0 +1,71 @@
+"""A graph together with the feeds of its data layers."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
+from math import prod
+
+import torch
+from torch import Tensor
+
+from patchface.engines.torch.feed import Feed
+from patchface.nets.geometry import Shape, require
+from patchface.nets.graph import IMAGE_SOURCES, blaming, build_graph
+from patchface.nets.image_list import label_limits
+from patchface.nets.schema import LayerParameter, Message
+
+
+class FedGraph:
+    """The graph of some layers, with each data layer's batch resized by `resize`."""
+
+    def __init__(
+        self,
+        layers: Sequence[Message],
+        seed: Shape,
+        resize: Callable[[int], int] = lambda batch: batch,
+        *,
+        training: bool,
+    ) -> None:
+        self._feeds: list[Feed] = []
+
+        def image_shape(layer: Message) -> Shape:
+            limits = label_limits(layers, layer.top[1]) if len(layer.top) > 1 else []
+            self._feeds.append(Feed(layer, limits, (*seed, len(self._feeds)), training=training))
+            return self._feeds[-1].image_shape
+
+        self.graph = build_graph([_resized(layer, resize) for layer in layers], image_shape)
+        for node in self.graph.nodes:
+            with blaming(node.layer):
+                require(node.kind != "Input", "nothing feeds it while a solver runs")
+        self._sources = [node for node in self.graph.nodes if node.kind in IMAGE_SOURCES]
+        # The numbers that the log reports, in Caffe's order.
+        scalars = (blob for blob in self.graph.outputs if prod(blob.shape) == 1)
+        self.reported = sorted(scalars, key=lambda blob: blob.name)
+
+    def batches(
+        self, numbers: range, device: torch.device, dtype: torch.dtype, threads: int
+    ) -> Generator[list[Tensor], None, None]:
+        """The net's input for each of these batches, counted from the start of the stream."""
+        with ExitStack() as stack:
+            streams = []
+            for feed, node in zip(self._feeds, self._sources, strict=True):
+                size = node.outputs[0].shape[0]
+                starts = range(numbers.start * size, numbers.stop * size, numbers.step * size)
+                # A layer of targets or labels must not be rounded, so only pictures are cast.
+                readers = self.graph.readers[node.outputs[0]]
+                is_picture = all(x.kind in ("Convolution", "Crop", "CropData") for x in readers)
+                cast = dtype if is_picture else torch.float32
+                streams.append(
+                    stack.enter_context(closing(feed.batches(starts, size, device, cast, threads)))
+                )
+            for _ in numbers:
+                yield [top for stream in streams for top in next(stream)]
+
+
+def _resized(original: Message, resize: Callable[[int], int]) -> Message:
+    if original.type not in IMAGE_SOURCES:
+        return original
+    layer = LayerParameter()
+    layer.CopyFrom(original)
+    param = layer.image_data_param if layer.type == "ImageData" else layer.data_param
+    param.batch_size = resize(param.batch_size)
+    return layer

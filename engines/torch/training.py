@@ -1,0 +1,150 @@
+"""The training loop: Caffe's order of testing, stepping, logging and snapshotting."""
+
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+from datetime import datetime
+from statistics import fmean
+
+import torch
+
+from patchface.engines.job import STARTED, Job, check_loss
+from patchface.engines.stopping import stop_requests
+from patchface.engines.torch.fed_graph import FedGraph
+from patchface.engines.torch.hardware import (
+    DTYPES,
+    computing_on,
+    find_device,
+    has_bf16,
+    settle_precision,
+)
+from patchface.engines.torch.solver import TorchSolver
+from patchface.engines.torch.team import Team, joined, local_rank, local_size
+from patchface.files.errors import InputError
+from patchface.files.parallel import thread_count
+from patchface.nets.schema import choice
+
+log = logging.getLogger(__name__)
+
+_MAX_DECODERS = 12
+
+
+def train(job: Job, report: Callable[[str], None]) -> None:
+    """Train, and pass each line of a log in Caffe's wording to `report`."""
+    device = find_device(_gpu(job))
+    precision = settle_precision(job.precision, device)
+    threads = max(thread_count(job.threads) // local_size(), 1)
+    # A CPU is busy with the net, and one thread keeps up with it. A GPU leaves the cores free.
+    decoders = min(threads, _MAX_DECODERS) if device.type == "cuda" else 1
+
+    def say(text: str) -> None:
+        report(f"I{datetime.now():%m%d %H:%M:%S.%f} {os.getpid()} torch] {text}")
+
+    try:
+        with computing_on(device, threads), joined(device) as team:
+            solver = TorchSolver(job, team, device, DTYPES[precision], decoders)
+            if team.rank == 0:
+                _announce(team, device, precision, say)
+            say(STARTED)
+            _loop(solver, team, say)
+    except torch.OutOfMemoryError:
+        raise InputError(
+            "The GPU's memory ran out. Lower batch_size and raise iter_size to match, which "
+            "`patchface gen --memory GB` does."
+        ) from None
+
+
+def _gpu(job: Job) -> int | None:
+    settings = job.solver.settings
+    if job.gpus:
+        if len(job.gpus) < local_size():
+            raise InputError(f"--gpu names fewer cards than the {local_size()} processes here.")
+        return job.gpus[local_rank()]
+    if settings.HasField("solver_mode") and choice(settings, "solver_mode") == "GPU":
+        if torch.cuda.is_available():
+            return settings.device_id + local_rank()
+        log.warning("The solver asks for a GPU, and PyTorch sees none. Training on the CPU.")
+    return None
+
+
+def _announce(team: Team, device: torch.device, precision: str, say: Callable[[str], None]) -> None:
+    where = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+    text = f"PyTorch {torch.__version__} on {where}, in {precision}"
+    text += f", with {team.size} processes sharing each step." if team.size > 1 else "."
+    say(text)
+    if device.type == "cpu" and torch.cuda.is_available():
+        text += " There is a GPU, which --gpu 0 or GPU=0 would use."
+    elif precision == "fp32" and has_bf16(device):
+        text += " --precision bf16 is faster here."
+    log.info("%s", text)
+
+
+def _loop(solver: TorchSolver, team: Team, say: Callable[[str], None]) -> None:
+    settings = solver.settings
+    recent: deque[float] = deque(maxlen=settings.average_loss)
+    first = saved = shown = solver.iteration
+    shown_at, stopped = time.perf_counter(), False
+
+    def is_due(interval: int) -> bool:
+        return interval > 0 and solver.iteration % interval == 0
+
+    def snapshot() -> int:
+        say(f"Snapshotting solver state to binary proto file {solver.snapshot()}")
+        return solver.iteration
+
+    def notify() -> None:
+        log.info("Stopping with a snapshot after this step. Ctrl-C again stops now.")
+
+    with stop_requests(notify) as stopping, closing(solver.batches()) as batches:
+        while solver.iteration < settings.max_iter and not stopped:
+            iteration = solver.iteration
+            if is_due(settings.test_interval) and (iteration or settings.test_initialization):
+                _test(solver, say)
+            displays = is_due(settings.display)
+            results = solver.accumulate(batches)
+            # The wish to stop travels with the losses, so that all processes stop at one step.
+            wish = results.new_full((1,), stopping.is_set())
+            stop, loss, *outputs = team.average(torch.cat([wish, results])).tolist()
+            stopped = stop > 0
+            for value in (loss, *outputs[: len(outputs) * displays]):
+                check_loss(value, iteration)
+            recent.append(loss)
+            rate = solver.update()
+            if displays:
+                seconds, steps = time.perf_counter() - shown_at, iteration - shown
+                pace = f"{steps / seconds:.6g} iter/s, {seconds:.6g}s/{settings.display} iters"
+                say(f"Iteration {iteration} ({pace}), loss = {fmean(recent):.6g}")
+                _say_outputs("Train", solver.train, outputs, say)
+                say(f"Iteration {iteration}, lr = {rate:.6g}")
+                shown, shown_at = iteration, time.perf_counter()
+            if is_due(settings.snapshot):
+                saved = snapshot()
+        if solver.iteration > saved and (stopped or settings.snapshot_after_train):
+            snapshot()
+    if stopped and solver.iteration < settings.max_iter:
+        say("Optimization stopped early.")
+        raise KeyboardInterrupt
+    if solver.iteration > first and is_due(settings.test_interval):
+        _test(solver, say)
+    say("Optimization Done.")
+
+
+def _test(solver: TorchSolver, say: Callable[[str], None]) -> None:
+    for index, (loss, *outputs) in enumerate(solver.test()):
+        say(f"Iteration {solver.iteration}, Testing net (#{index})")
+        if solver.settings.test_compute_loss:
+            say(f"Test loss: {loss:.6g}")
+        _say_outputs("Test", solver.tests[index], outputs, say)
+
+
+def _say_outputs(
+    phase: str, fed: FedGraph, values: list[float], say: Callable[[str], None]
+) -> None:
+    for index, (blob, value) in enumerate(zip(fed.reported, values, strict=True)):
+        node = fed.graph.producer[blob]
+        weight = node.loss_weights[node.outputs.index(blob)]
+        weighted = f" (* {weight:.6g} = {weight * value:.6g} loss)" if weight else ""
+        say(f"    {phase} net output #{index}: {blob.name} = {value:.6g}{weighted}")
