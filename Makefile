@@ -17,7 +17,7 @@ INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint co
 NEEDS_TORCH := $(filter torch,$(ENGINE))$(if $(CAFFE),,$(subst Linux x86_64,,$(shell uname -sm)))
 TRAINING := .venv/.base $(if $(NEEDS_TORCH),.venv/.torch)
 
-.PHONY: help $(ARCHITECTURES) prepare caffe eval-lfw solvers schema bench test lint
+.PHONY: help $(ARCHITECTURES) prepare caffe eval-lfw solvers schema bench gpu-check test lint
 
 help:
 	@echo "make ARCH        prepare, train both stages and report; a small sample without DATA"
@@ -27,6 +27,7 @@ help:
 	@echo "make caffe       install stock Caffe, and link it as $(BIN)/caffe"
 	@echo "make solvers     write solvers/ again from the templates"
 	@echo "make bench       time the engines beside Caffe"
+	@echo "make gpu-check   test and time the PyTorch engine on a GPU"
 	@echo "make test        run the tests"
 	@echo "make lint        run ruff and mypy"
 	@echo "make schema      compile nets/caffe.proto after a change"
@@ -62,6 +63,10 @@ schema: .venv/.dev
 
 bench: .venv/.dev
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+gpu-check: .venv/.dev
+	$(BIN)/pytest tests/engines -k gpu
+	@$(BIN)/python -m benchmarks gpu $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest $(ARGS)

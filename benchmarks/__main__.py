@@ -30,13 +30,19 @@ def main(
     # These hold OpenBLAS to an older kernel than it would choose, which would flatter us.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("openvino", "torch", "onnxruntime"))
+    libraries = ", ".join(
+        f"{name} {version(name)}" for name in ("openvino", "torch", "onnxruntime")
+    )
     print(f"{_processor()}, {thread_count()} cores; {libraries}")
     for part in parts or tables:
         print(f"\n## {part}\n")
         with tempfile.TemporaryDirectory() as scratch:
-            for number, row in enumerate(tables[part](architecture or [*ARCHITECTURES], Path(scratch))):
-                print(f"| {' | '.join(row)} |" + f"\n{'|---' * len(row)}|" * (number == 0), flush=True)
+            for number, row in enumerate(
+                tables[part](architecture or [*ARCHITECTURES], Path(scratch))
+            ):
+                print(
+                    f"| {' | '.join(row)} |" + f"\n{'|---' * len(row)}|" * (number == 0), flush=True
+                )
 
 
 def _processor() -> str:

@@ -40,7 +40,9 @@ def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
             calls: dict[str, Callable[[], np.ndarray]] = {
                 engine: partial(net, face) for engine, net in nets.items()
             }
-            times = _side_by_side(calls | _peers(patchface.export(model.folder, scratch / "x.onnx"), face))
+            times = _side_by_side(
+                calls | _peers(patchface.export(model.folder, scratch / "x.onnx"), face)
+            )
             reference = calls["Caffe"]()
             error = np.abs(calls["fp32"]() - reference).max() / np.abs(reference).max()
         caffe = times.pop("Caffe")
@@ -50,7 +52,10 @@ def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
 
 def untrained_model(architecture: str, folder: Path) -> Model:
     patchface.generate(architecture, folder)
-    graph, blobs = build_graph(read_net(folder / "deploy.prototxt").layer), Blobs(torch.device("cpu"))
+    graph, blobs = (
+        build_graph(read_net(folder / "deploy.prototxt").layer),
+        Blobs(torch.device("cpu")),
+    )
     blobs.add(graph, {})
     weights = blobs.weights()
     for node in graph.nodes:

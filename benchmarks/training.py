@@ -1,6 +1,5 @@
 """`patchface train` on each paper-size net, from PNG files, in Caffe and in PyTorch."""
 
-import os
 import re
 import subprocess
 import sys
@@ -20,6 +19,13 @@ from patchface.gen.recipes import CASIA_PEOPLE
 
 BATCH = 16
 _WARM_UP, _STEPS = 3, 10
+
+# A process inherits its parent's peak, so the measured one gets a small parent.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -72,13 +78,10 @@ def timed_solver(architecture: str, faces: Path, folder: Path, batch: int, steps
 def measure(solver: Path, batch: int, warm_up: int, *options: str) -> Measurement:
     """The median pace that the log reports, and the largest process's peak memory."""
     command = [sys.executable, "-m", "patchface", "train", f"--solver={solver}", "--restart"]
-    with (solver.parent / "messages.txt").open("w+") as messages:
-        process = subprocess.Popen([*command, *options], stdout=messages, stderr=messages)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-        if status:
-            raise RuntimeError(Path(messages.name).read_text())
+    result = subprocess.run([sys.executable, "-c", _PEAK, *command, *options], capture_output=True)
+    if result.returncode:
+        raise RuntimeError(result.stderr.decode())
     log = (solver.parent / "snapshots" / "softmax.log").read_text()
     paces = [float(pace) for pace in re.findall(r"\((\S+) iter/s", log)[warm_up:]]
-    kibibytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    kibibytes = int(result.stdout.split()[-1]) / (1024 if sys.platform == "darwin" else 1)
     return Measurement(batch * median(paces), kibibytes * 1024 / 1e9)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,13 +30,17 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_file(path: Path, content: str | bytes, *, durable: bool = False) -> None:
-    """Replace `path` whole. A `durable` file survives a power cut too, at the cost of a sync."""
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_pieces(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
+    """For weights: too large to join in memory, and worth a sync against a power cut."""
     with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def is_vacant(folder: Path) -> bool:

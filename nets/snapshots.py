@@ -4,12 +4,13 @@ import glob
 import logging
 import re
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from patchface.files.errors import InputError
-from patchface.files.writing import write_file
+from patchface.files.writing import write_pieces
 from patchface.nets.graph import Graph
 from patchface.nets.schema import SolverState
 from patchface.nets.weights import (
@@ -18,7 +19,7 @@ from patchface.nets.weights import (
     read_binary,
     read_weights,
     to_array,
-    to_blob,
+    blob_field,
     write_weights,
 )
 
@@ -59,13 +60,13 @@ def write_snapshot(prefix: str, graph: Graph, snapshot: Snapshot) -> Path:
     """Write the weights, then the state, so that a state never names a missing file."""
     path = state_path(prefix, snapshot.iteration)
     write_weights(weights_path(path), graph, snapshot.weights)
-    state = SolverState(
-        iter=snapshot.iteration,
-        learned_net=str(weights_path(path)),
-        current_step=snapshot.rate_step,
+    head = SolverState(iter=snapshot.iteration, learned_net=str(weights_path(path)))
+    history = (blob_field(SolverState.HISTORY_FIELD_NUMBER, array) for array in snapshot.history)
+    tail = SolverState(current_step=snapshot.rate_step)
+    pieces = chain(
+        [head.SerializeToString()], chain.from_iterable(history), [tail.SerializeToString()]
     )
-    state.history.extend(map(to_blob, snapshot.history))
-    write_file(path, state.SerializeToString(), durable=True)
+    write_pieces(path, pieces)
     return path
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from math import prod
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,13 +11,14 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from patchface.files.errors import InputError
-from patchface.files.writing import write_file
+from patchface.files.writing import write_pieces
 from patchface.nets.geometry import Shape
-from patchface.nets.graph import Graph
-from patchface.nets.schema import BlobProto, Message, NetParameter, PackedBlob
+from patchface.nets.graph import Graph, Node
+from patchface.nets.schema import BlobProto, LayerParameter, Message, NetParameter, PackedBlob
 
 Weights: TypeAlias = dict[str, list[np.ndarray]]
 """Each layer's blobs, under its name."""
+Pieces: TypeAlias = list[bytes | memoryview]
 
 
 def read_binary(path: Path, message_class: Any, what: str) -> Message:
@@ -40,11 +41,22 @@ def to_array(blob: Message, origin: Path) -> np.ndarray:
     return values.reshape(shape)
 
 
-def to_blob(array: np.ndarray) -> Message:
-    packed = PackedBlob(data=array.astype("<f4", copy=False).tobytes())
-    blob = BlobProto.FromString(packed.SerializeToString())
-    blob.shape.dim.extend(array.shape)
-    return blob
+def blob_field(number: int, array: np.ndarray) -> Pieces:
+    """An array as the BlobProto in a message's field, without a copy of its numbers."""
+    numbers = memoryview(np.ascontiguousarray(array, "<f4")).cast("B")
+    shape = BlobProto(shape={"dim": array.shape}).SerializeToString()
+    return _field(number, [shape, *_field(BlobProto.DATA_FIELD_NUMBER, [numbers])])
+
+
+def _field(number: int, pieces: Pieces) -> Pieces:
+    """Protobuf's framing of a nested message: a tag and a length, seven bits to the byte."""
+    frame = bytearray()
+    for value in (number << 3 | 2, sum(map(len, pieces))):
+        while value > 0x7F:
+            frame.append(value & 0x7F | 0x80)
+            value >>= 7
+        frame.append(value)
+    return [bytes(frame), *pieces]
 
 
 def read_weights(path: Path) -> Weights:
@@ -60,12 +72,14 @@ def read_weights(path: Path) -> Weights:
 
 
 def write_weights(path: Path, graph: Graph, weights: Weights) -> None:
-    net = NetParameter()
-    for node in graph.nodes:
-        if node.weight_shapes:
-            layer = net.layer.add(name=node.name, type=node.layer.type)
-            layer.blobs.extend(map(to_blob, weights[node.name]))
-    write_file(path, net.SerializeToString(), durable=True)
+    def layer(node: Node) -> Pieces:
+        pieces: Pieces = [LayerParameter(name=node.name, type=node.layer.type).SerializeToString()]
+        for array in weights[node.name]:
+            pieces += blob_field(LayerParameter.BLOBS_FIELD_NUMBER, array)
+        return _field(NetParameter.LAYER_FIELD_NUMBER, pieces)
+
+    layers = (layer(node) for node in graph.nodes if node.weight_shapes)
+    write_pieces(path, chain.from_iterable(layers))
 
 
 def all_finite(arrays: Iterable[np.ndarray]) -> bool:

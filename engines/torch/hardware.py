@@ -1,5 +1,7 @@
 """The device and precision to compute in."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +10,8 @@ import torch
 from patchface.files.errors import InputError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4
 
 
 def find_device(gpu: int | None) -> torch.device:
@@ -42,6 +46,19 @@ def settle_precision(precision: str, device: torch.device) -> str:
     if precision == "bf16" and device.type == "cuda" and not has_bf16(device):
         raise InputError(f"{torch.cuda.get_device_name(device)} has no bf16. Use --precision fp32.")
     return precision
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks instead of handing them back to the kernel.
+
+    Each step frees and asks for the same activations, and faulting them in again costs a fifth of
+    it. The setting lasts for the process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+        libc.mallopt(_M_MXFAST, 0)  # so that freed neighbours always join up again
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from patchface.engines.torch.convolution import UnrolledConvolution, suits
 from patchface.engines.torch.lrn import LocalResponse
 from patchface.nets import geometry
 from patchface.nets.geometry import Shape, require
@@ -61,6 +62,8 @@ def _convolution(node: Node, context: Context) -> Forward:
         dilation=window.dilation,
         groups=node.layer.convolution_param.group,
     )
+    if (context.device.type, context.dtype) == ("cpu", torch.bfloat16) and suits(node, window):
+        convolve = partial(UnrolledConvolution.apply, window)
     return lambda x: convolve(x.to(context.dtype), *context.cast_blobs())
 
 

@@ -19,6 +19,7 @@ from patchface.engines.torch.hardware import (
     computing_on,
     find_device,
     has_bf16,
+    keep_freed_memory,
     settle_precision,
 )
 from patchface.engines.torch.solver import TorchSolver
@@ -39,6 +40,9 @@ def train(job: Job, report: Callable[[str], None]) -> None:
     threads = max(thread_count(job.threads) // local_size(), 1)
     # A CPU is busy with the net, and one thread keeps up with it. A GPU leaves the cores free.
     decoders = min(threads, _MAX_DECODERS) if device.type == "cuda" else 1
+
+    if device.type == "cpu":
+        keep_freed_memory()
 
     def say(text: str) -> None:
         report(f"I{datetime.now():%m%d %H:%M:%S.%f} {os.getpid()} torch] {text}")
@@ -109,8 +113,7 @@ def _loop(solver: TorchSolver, team: Team, say: Callable[[str], None]) -> None:
             wish = results.new_full((1,), stopping.is_set())
             stop, loss, *outputs = team.average(torch.cat([wish, results])).tolist()
             stopped = stop > 0
-            for value in (loss, *outputs[: len(outputs) * displays]):
-                check_loss(value, iteration)
+            check_loss(loss, iteration)
             recent.append(loss)
             rate = solver.update()
             if displays:

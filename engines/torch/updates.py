@@ -62,7 +62,7 @@ class Updater:
         self.history = [torch.zeros_like(x.value) for x in self._blobs * _HISTORIES[self._kind]]
         self._groups: dict[tuple[float, float], list[int]] = defaultdict(list)
         for index, blob in enumerate(self._blobs):
-            if blob.spec.lr_mult:
+            if blob.spec.lr_mult or self._kind == "adam":  # whose history moves at any rate
                 self._groups[blob.spec.lr_mult, blob.spec.decay_mult].append(index)
 
     def restore(self, arrays: Sequence[np.ndarray]) -> None:
@@ -116,9 +116,9 @@ class Updater:
         moved into the gradient's scale and the decay.
         """
         sgd(
-            [self._blobs[i].value for i in indices],
-            gradients,
-            [self.history[i] for i in indices],
+            [_as_stored(self._blobs[i].value) for i in indices],
+            [_as_stored(gradient) for gradient in gradients],
+            [_as_stored(self.history[i]) for i in indices],
             fused=True,
             grad_scale=divisor / rate,
             weight_decay=rate * decay,
@@ -147,3 +147,8 @@ class Updater:
             mean.lerp_(gradient, 1 - settings.momentum)
             square.lerp_(gradient.square_(), 1 - settings.momentum2)
             value.addcdiv_(mean, square.sqrt().add_(settings.delta), value=-rate * correction)
+
+
+def _as_stored(tensor: Tensor) -> Tensor:
+    """A view with the axes in memory order. The fused kernel would copy a channels-last filter."""
+    return tensor.permute(0, 2, 3, 1) if tensor.ndim == 4 else tensor

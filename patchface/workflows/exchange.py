@@ -83,7 +83,7 @@ def _copy_onnx(path: Path, feature: str | None, folder: Path) -> tuple[tuple[int
 
     model = read_onnx(path, external_data=True)
     feature = keep_output(model, feature)
-    write_file(folder / ONNX, model.SerializeToString(), durable=True)
+    write_file(folder / ONNX, model.SerializeToString())
     return input_shape(model), feature
 
 

@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+from google.protobuf import descriptor_pb2, descriptor_pool
+
+from patchface.nets.schema import COMPILED, FILE
+
+from support import in_pycaffe
+
+NEWER_THAN_CAFFE_1 = {"caffe.PoolingParameter.round_mode", "caffe.SolverParameter.weights"}
+
+
+def test_the_compiled_schema_is_not_stale(tmp_path):
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{COMPILED.parent}", "caffe.proto"]
+    subprocess.run([*protoc, f"--descriptor_set_out={tmp_path}/new"], check=True)
+    parse = descriptor_pb2.FileDescriptorSet.FromString
+    assert parse((tmp_path / "new").read_bytes()) == parse(COMPILED.read_bytes()), (
+        "run `make schema`"
+    )
+
+
+def test_names_numbers_types_and_defaults_are_caffes(caffe):
+    theirs = descriptor_pool.DescriptorPool().AddSerializedFile(in_pycaffe(caffe, "descriptor"))
+
+    def facts(field):
+        message = field.message_type and field.message_type.name
+        return field.number, field.type, field.is_repeated, field.default_value, message
+
+    def values(field):
+        return {(x.name, x.number) for x in field.enum_type.values} if field.enum_type else set()
+
+    messages = [x for x in FILE.message_types_by_name.values() if x.name != "PackedBlob"]
+    fields = [
+        x for message in messages for x in message.fields if x.full_name not in NEWER_THAN_CAFFE_1
+    ]
+    assert len(fields) > 250
+    for field in fields:
+        real = theirs.message_types_by_name[field.containing_type.name].fields_by_name[field.name]
+        assert facts(field) == facts(real), field.full_name
+        assert values(field) <= values(real), field.full_name

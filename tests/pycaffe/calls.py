@@ -1,0 +1,110 @@
+"""Functions that tests call inside Caffe's own Python. They take and return plain values."""
+
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+
+import caffe
+import numpy as np
+from caffe.proto import caffe_pb2
+from google.protobuf import text_format
+
+
+def _net(text, phase=caffe.TEST):
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(text)
+        file.flush()
+        return caffe.Net(file.name, phase)
+
+
+def descriptor():
+    return caffe_pb2.DESCRIPTOR.serialized_pb
+
+
+def blob_shapes(paths):
+    """Load each net in both phases, or each solver with its nets."""
+    shapes = {}
+    for path in paths:
+        if "solver" in Path(path).name:
+            text_format.Merge(Path(path).read_text(), caffe_pb2.SolverParameter())
+            net = caffe.get_solver(path).net
+        else:
+            net = caffe.Net(path, caffe.TEST)
+        shapes[path] = {name: tuple(blob.shape) for name, blob in net.blobs.items()}
+        shapes[path]["parameters"] = sum(
+            blob.count for layer in net.layers if layer.type != "BatchNorm" for blob in layer.blobs
+        )
+        del net
+    return shapes
+
+
+def randomised(nets):
+    """For each (text, path): save random weights; return three inputs and the last blob for each."""
+    results = []
+    for text, path in nets:
+        caffe.set_random_seed(1)
+        net, random = _net(text), np.random.RandomState(1)
+        for layer in net.layers:
+            for index, blob in enumerate(layer.blobs):
+                if layer.type == "BatchNorm":
+                    blob.data[...] = random.uniform(
+                        *[(-1, 1), (3, 9), (3, 4)][index], blob.data.shape
+                    )
+                elif index or layer.type not in ("Convolution", "InnerProduct"):
+                    blob.data[...] += random.normal(0, 0.1, blob.data.shape)
+        net.save(path)
+        data = net.blobs[net.inputs[0]].data
+        inputs, outputs = random.normal(0, 1, (3, *data.shape[1:])).astype("f"), []
+        for face in inputs:
+            data[...] = face
+            net.forward()
+            outputs.append(list(net.blobs.values())[-1].data.ravel().tolist())
+        results.append((inputs.tolist(), outputs))
+    return results
+
+
+def gradients(text, inputs, weights, checked, passes=1):
+    """The blobs of one pass, and the gradient of its loss by backward and by finite differences."""
+    net = _net("force_backward: true\n" + text, caffe.TRAIN)
+    for name, value in weights.items():
+        net.params[name][0].data[...] = value
+
+    def loss():
+        for name, value in inputs.items():
+            net.blobs[name].data[...] = value
+        outputs = net.forward()
+        return sum(float(x.sum()) * net.blob_loss_weights[name] for name, x in outputs.items())
+
+    inputs = {name: np.array(value, "f") for name, value in inputs.items()}
+    numeric = np.zeros(inputs[checked].shape)
+    for index in np.ndindex(*numeric.shape):
+        for step in (1e-2, -1e-2):
+            kept = inputs[checked][index]
+            inputs[checked][index] += step
+            numeric[index] += loss() / (2 * step)
+            inputs[checked][index] = kept
+    net.blobs[checked].diff[...] = 7  # what an earlier pass left must not leak into this one
+    for _ in range(passes):
+        loss()
+        net.backward()
+    return {
+        "numeric": numeric.tolist(),
+        "analytic": net.blobs[checked].diff.tolist(),
+        "blobs": {name: blob.data.tolist() for name, blob in net.blobs.items()},
+        "diffs": {name: net.params[name][0].diff.tolist() for name in weights},
+    }
+
+
+def filled(text, name):
+    caffe.set_random_seed(1)
+    return _net(text).params[name][0].data.ravel().tolist()
+
+
+def first_batch(text):
+    return {name: x.tolist() for name, x in _net(text).forward().items()}
+
+
+if __name__ == "__main__":
+    function, arguments = pickle.load(sys.stdin.buffer)
+    Path(sys.argv[1]).write_bytes(pickle.dumps(globals()[function](*arguments)))

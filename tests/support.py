@@ -1,0 +1,106 @@
+"""What tests share: faces, small nets, and ways to run commands and pycaffe."""
+
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from patchface.faces.alignment import TEMPLATES
+from patchface.faces.probes import draw_face
+
+ROOT = Path(__file__).parent.parent
+SEETA = TEMPLATES["seeta-256"]
+
+
+def draw_photos(folder, people=6, each=4):
+    """A folder per person of 200×220 photos, and the landmarks file that goes with it."""
+    lines = []
+    for person, photo in np.ndindex(people, each):
+        random = np.random.default_rng([person, photo])
+        matrix = cv2.getRotationMatrix2D((128, 128), random.normal(0, 6), 0.6)
+        matrix[:, 2] += random.normal(-22, 4, 2)
+        face = draw_face(SEETA, person)
+        image = cv2.warpAffine(face, matrix, (200, 220), borderMode=cv2.BORDER_REFLECT)
+        image = (image * random.uniform(0.85, 1) + random.normal(0, 6, image.shape)).clip(0, 255)
+        name = f"person{person}/person{person}_{photo + 1:04}.png"
+        (folder / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(folder / "photos" / name), image.astype(np.uint8))
+        points = np.array(SEETA.points) @ matrix[:, :2].T + matrix[:, 2]
+        lines.append(" ".join([name, *(f"{value:.2f}" for value in points.ravel())]))
+    (folder / "landmarks.txt").write_text("\n".join(lines) + "\n")
+    return folder / "photos", folder / "landmarks.txt"
+
+
+def noise_list(folder, count, height, width, classes=3):
+    """An ImageData list of random PNGs."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(count)
+    for index in range(count):
+        cv2.imwrite(str(folder / f"{index}.png"), random.integers(0, 256, (height, width, 3), "u1"))
+    (folder / "list.txt").write_text(
+        "".join(f"{folder}/{index}.png {random.integers(classes)}\n" for index in range(count))
+    )
+    return folder / "list.txt"
+
+
+def set_fields(solver, **fields):
+    """Replace fields of a solver file; None removes one."""
+    text = re.sub(rf"(?m)^({'|'.join(fields)}): .*$", "", solver.read_text())
+    lines = [f"{name}: {value}" for name, value in fields.items() if value is not None]
+    solver.write_text("\n".join([text, *lines, ""]))
+    return solver
+
+
+def write_solver(folder, net, **fields):
+    """A net and its solver, which snapshots to folder/run_iter_N."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "net.prototxt").write_text(net)
+    (folder / "solver.prototxt").write_text("")
+    defaults = {
+        "net": f'"{folder}/net.prototxt"',
+        "snapshot_prefix": f'"{folder}/run"',
+        "lr_policy": '"fixed"',
+        "base_lr": 0.01,
+        "momentum": 0.9,
+        "weight_decay": 0.01,
+        "max_iter": 3,
+        "display": 1,
+        "random_seed": 1,
+    }
+    return set_fields(folder / "solver.prototxt", **(defaults | fields))
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "patchface", *map(str, arguments)]
+
+
+def cli(*arguments, status=0, **options):
+    result = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def in_pycaffe(caffe, function, *arguments):
+    """Call a function of tests/pycaffe/calls.py inside Caffe's own Python."""
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "answer")
+        result = subprocess.run(
+            [caffe.python, ROOT / "tests/pycaffe/calls.py", answer],
+            input=pickle.dumps((function, arguments), protocol=4),
+            capture_output=True,
+            env=caffe.environment() | {"GLOG_minloglevel": "2"},
+        )
+        if result.returncode:
+            raise RuntimeError(result.stderr.decode()[-2000:])
+        return pickle.loads(answer.read_bytes())
+
+
+def relative_error(found, expected):
+    expected = np.asarray(expected)
+    return np.abs(np.asarray(found) - expected).max() / np.abs(expected).max()
