@@ -59,7 +59,15 @@ def _from_folders(root: Path) -> tuple[list[Photo], list[Skipped]]:
 
 def _from_list(path: Path) -> tuple[list[Photo], list[Skipped]]:
     expected = "a photo and a person"
-    table = read_table(path, expected, lambda cells: any(map(has_photo_suffix, cells)), columns=2)
+    table = read_table(
+        path,
+        expected,
+        lambda cells: len(cells) > 1 and any(map(has_photo_suffix, cells)),
+        columns=2,
+    )
+    for row in table.preamble:
+        if any(map(has_photo_suffix, row.cells)):
+            raise table.error(row, f"expected {expected}, found only a photo")
     header = [cell.lower() for cell in table.preamble[-1].cells] if table.preamble else []
     named = [column for column, title in enumerate(header) if title in _PERSON_COLUMNS]
     photos: dict[str, Photo] = {}

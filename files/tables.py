@@ -35,13 +35,13 @@ class Table:
         return InputError(f"{self.path}, line {row.line}: {cause}.")
 
     def number(self, row: Row, column: int) -> float:
-        cell = text = row.cells[column]
+        cell = text = row.cells[column].replace("−", "-")
         if _DECIMAL_COMMA.fullmatch(cell):
             if not self._has_decimal_commas:
                 raise self.error(row, f"{cell!r} could be a decimal or thousands; use a point")
             text = cell.replace(",", ".")
         try:
-            value = float(text.replace("−", "-"))
+            value = float(text)
         except ValueError:
             value = math.nan
         if not math.isfinite(value):

@@ -1,5 +1,6 @@
 """The processes that torchrun starts, and how they share a batch. One process is a team too."""
 
+import gc
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -68,4 +69,7 @@ def joined(device: torch.device) -> Iterator[Team]:
         yield team
     finally:
         if team.size > 1:
+            # The group's threads must end now: if an unreachable DistributedDataParallel kept
+            # them until Python exits, they would abort the process.
+            gc.collect()
             distributed.destroy_process_group()

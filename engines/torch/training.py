@@ -49,11 +49,9 @@ def train(job: Job, report: Callable[[str], None]) -> None:
 
     try:
         with computing_on(device, threads), joined(device) as team:
-            solver = TorchSolver(job, team, device, DTYPES[precision], decoders)
             if team.rank == 0:
                 _announce(team, device, precision, say)
-            say(STARTED)
-            _loop(solver, team, say)
+            _loop(TorchSolver(job, team, device, DTYPES[precision], decoders), team, say)
     except torch.OutOfMemoryError:
         raise InputError(
             "The GPU's memory ran out. Lower batch_size and raise iter_size to match, which "
@@ -102,6 +100,7 @@ def _loop(solver: TorchSolver, team: Team, say: Callable[[str], None]) -> None:
     def notify() -> None:
         log.info("Stopping with a snapshot after this step. Ctrl-C again stops now.")
 
+    say(STARTED)
     with stop_requests(notify) as stopping, closing(solver.batches()) as batches:
         while solver.iteration < settings.max_iter and not stopped:
             iteration = solver.iteration

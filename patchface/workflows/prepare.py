@@ -97,10 +97,9 @@ def _check_destination(faces: AlignedSet) -> None:
 
 
 def _select(source: Path, exclude: StrPath | None) -> tuple[list[Photo], list[Skipped]]:
+    _refuse_aligned([source / sets.MANIFEST])
     photos, skipped = list_photos(source)
-    if aligned := sets.enclosing_sets([photo.path for photo in photos]):
-        root = next(iter(aligned.values())).root
-        raise InputError(f"{root} is aligned already. Use it as it is, or start from its photos.")
+    _refuse_aligned([photo.path for photo in photos])
     if exclude is not None:
         excluded = read_exclusion(Path(exclude))
         dropped = [photo for photo in photos if excluded(photo.person)]
@@ -110,6 +109,11 @@ def _select(source: Path, exclude: StrPath | None) -> tuple[list[Photo], list[Sk
     if not photos:
         raise InputError(f"{exclude} excludes everybody.")
     return photos, skipped
+
+
+def _refuse_aligned(files: list[Path]) -> None:
+    for aligned in sets.enclosing_sets(files).values():
+        raise InputError(f"{aligned.root} is aligned already. Use it, or start from its photos.")
 
 
 def _file_names(photos: list[Photo], suffix: str) -> list[str]:

@@ -12,7 +12,7 @@ from support import set_fields
 
 
 def narrow(architecture, faces, folder, **settings):
-    settings = {"width": 0.125, "size": 67, "batch": 12, "iterations": 250} | settings
+    settings = {"width": 0.125, "size": 67, "batch": 12} | settings
     patchface.generate(
         architecture, folder, data=faces.root, settings=patchface.Settings(**settings)
     )
@@ -20,11 +20,13 @@ def narrow(architecture, faces, folder, **settings):
 
 
 def test_each_architecture_overfits_a_tiny_set(caffe, architecture, faces, tmp_path):
-    solver, _ = narrow(architecture, faces, tmp_path)
+    # With dropout on so few units, the AlexNets need more steps, which are also cheaper.
+    steps = 600 if "alex" in architecture else 150
+    solver, _ = narrow(architecture, faces, tmp_path, iterations=steps)
     # The test phase is pointed at the training faces, where dropout and stale statistics show.
     net = tmp_path / "train_val.prototxt"
     net.write_text(net.read_text().replace("val.txt", "train.txt"))
-    patchface.train(set_fields(solver, test_iter=faces.images, test_interval=250), engine="caffe")
+    patchface.train(set_fields(solver, test_iter=faces.images, test_interval=steps), engine="caffe")
     log = (tmp_path / "snapshots/softmax.log").read_text()
     accuracies = [float(x) for x in re.findall(r"Test net output .*accuracy = (\S+)", log)]
     assert len(accuracies) == (3 if "separate" in architecture else 1)

@@ -24,7 +24,7 @@ def test_patches_classes_width_and_size_reach_the_net(tmp_path):
     assert "classifier" not in rows(tmp_path, "deploy")
 
 
-@pytest.mark.parametrize(("batch", "memory", "passes"), [(16, 12, 1), (None, 4, 16), (None, 80, 1)])
+@pytest.mark.parametrize(("batch", "memory", "passes"), [(16, 12, 1), (None, 6, 8), (None, 80, 1)])
 def test_the_batch_is_kept_and_split_to_fit(batch, memory, passes, tmp_path):
     patchface.generate("joint-res", tmp_path, settings=Settings(batch=batch, memory=memory))
     solver = read_solver(tmp_path / "solver.prototxt")
