@@ -17,11 +17,12 @@ INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint co
 NEEDS_TORCH := $(filter torch,$(ENGINE))$(if $(CAFFE),,$(subst Linux x86_64,,$(shell uname -sm)))
 TRAINING := .venv/.base $(if $(NEEDS_TORCH),.venv/.torch)
 
-.PHONY: help $(ARCHITECTURES) prepare caffe eval-lfw solvers schema bench gpu-check test lint
+.PHONY: help $(ARCHITECTURES) cascade prepare caffe eval-lfw solvers schema bench gpu-check test lint
 
 help:
-	@echo "make ARCH        prepare, train both stages and report; a small sample without DATA"
+	@echo "make ARCH        prepare, train, calibrate and report; a small sample without DATA"
 	@echo "                 ARCH: $(ARCHITECTURES)"
+	@echo "make cascade     the same for the cascade paper's three stages"
 	@echo "make eval-lfw    score MODEL, or else the latest model, on LFW"
 	@echo "make prepare     align DATA, or else the sample, into data/train, which solvers/ reads"
 	@echo "make caffe       install stock Caffe, and link it as $(BIN)/caffe"
@@ -40,7 +41,7 @@ help:
 	@echo "GPU=IDS          train on these cards, such as 0"
 	@echo "ARGS='...'       further options of the command; see $(PATCHFACE) --help"
 
-$(ARCHITECTURES): $(TRAINING)
+$(ARCHITECTURES) cascade: $(TRAINING)
 	@$(PATCHFACE) run $@ $(call option,--data,DATA) $(call option,--engine,ENGINE) \
 		$(call option,--gpu,GPU) $(ARGS)
 
@@ -69,7 +70,8 @@ gpu-check: .venv/.dev
 	@$(BIN)/python -m benchmarks gpu $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # mypy cannot read the package-dir table, so it is shown the package as a wheel lays it out.
 lint: .venv/.dev

@@ -1,6 +1,5 @@
 """`make bench`: print each table as Markdown."""
 
-import os
 import platform
 import re
 import tempfile
@@ -10,26 +9,30 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import inference, training
+from benchmarks import cascade, inference, scorers, training
 from patchface.files.parallel import thread_count
 from patchface.gen.architectures import ARCHITECTURES
 
 
 def main(
-    parts: Annotated[list[str] | None, typer.Argument(help="inference, training or gpu.")] = None,
+    parts: Annotated[
+        list[str] | None, typer.Argument(help="inference, cascade, scorers, training or gpu.")
+    ] = None,
     architecture: Annotated[list[str] | None, typer.Option(help="By default, all.")] = None,
 ) -> None:
     """Time patchface beside Caffe and other peers, in one run on this machine."""
-    tables = {"inference": inference.table, "training": training.table}
+    tables = {
+        "inference": inference.table,
+        "cascade": cascade.table,
+        "scorers": scorers.table,
+        "training": training.table,
+    }
     if parts and "gpu" in parts:
         from benchmarks import gpu
 
         tables["gpu"] = gpu.table
     if unknown := set(parts or ()) - set(tables):
         raise typer.BadParameter(f"There is no benchmark named {unknown.pop()}.")
-    # These hold OpenBLAS to an older kernel than it would choose, which would flatter us.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
     libraries = ", ".join(
         f"{name} {version(name)}" for name in ("openvino", "torch", "onnxruntime")
     )

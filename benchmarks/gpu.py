@@ -1,4 +1,4 @@
-"""`patchface train` on a GPU, beside a plain eager mixed-precision loop over the same net and files."""
+"""`patchface train` on a GPU, beside a plain eager mixed-precision loop on the same files."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from benchmarks.training import drawn_set, measure, timed_solver
+from benchmarks.training import measure, set_for, timed_solver
 from patchface.engines.torch.blobs import Blobs
 from patchface.engines.torch.hardware import DTYPES, find_device, settle_precision
 from patchface.engines.torch.net import Net
@@ -28,9 +28,9 @@ def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
     precision = settle_precision("auto", device)
     title = f"images/s at batch {_BATCH}, {precision}, {torch.cuda.get_device_name(device)}"
     yield [title, "plain loop", "patchface", "with --compile"]
-    faces = drawn_set(scratch, 2 * _BATCH * (_WARM_UP + _STEPS))
     options = ("--engine=torch", "--gpu=0", f"--precision={precision}")
     for name in architectures:
+        faces = set_for(name, scratch, 2 * _BATCH * (_WARM_UP + _STEPS))
         solver = timed_solver(name, faces, scratch / name, _BATCH, _WARM_UP + _STEPS)
         plain = plain_loop(solver, device, DTYPES[precision], _WARM_UP, _STEPS)
         ours = [measure(solver, _BATCH, _WARM_UP, *options, *more) for more in ((), ("--compile",))]

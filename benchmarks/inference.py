@@ -15,7 +15,8 @@ import torch
 import patchface
 from patchface.engines.onnx.runtime import has_bf16
 from patchface.engines.torch.blobs import Blobs
-from patchface.faces.probes import draw_face
+from patchface.faces.probes import probe
+from patchface.gen.architectures import ARCHITECTURES
 from patchface.gen.recipes import MEAN, SCALE
 from patchface.model import Model
 from patchface.nets.graph import build_graph
@@ -34,14 +35,14 @@ def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
     yield ["ms a face", *runtimes, "ONNX Runtime", "OpenCV DNN", "fp32's error"]
     for name in architectures:
         model = untrained_model(name, scratch / name)
-        face = model.preprocessing([draw_face(model.preprocessing.template, 0)])
+        face = model.preprocessing([probe(model.preprocessing.template, 0)])
         with ExitStack() as stack:
             nets = {k: stack.enter_context(open_net(model, v)) for k, v in runtimes.items()}
             calls: dict[str, Callable[[], np.ndarray]] = {
                 engine: partial(net, face) for engine, net in nets.items()
             }
             times = _side_by_side(
-                calls | _peers(patchface.export(model.folder, scratch / "x.onnx"), face)
+                calls | _peers(patchface.export(model.folder, scratch / "x.onnx")[0], face)
             )
             reference = calls["Caffe"]()
             error = np.abs(calls["fp32"]() - reference).max() / np.abs(reference).max()
@@ -66,7 +67,7 @@ def untrained_model(architecture: str, folder: Path) -> Model:
         folder / "model",
         net=folder / "deploy.prototxt",
         weights=folder / "random.caffemodel",
-        template="seeta-256",
+        template=ARCHITECTURES[architecture].template,
         channels="bgr",
         mean=MEAN,
         scale=SCALE,

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -12,9 +13,11 @@ import cv2
 import torch
 
 import patchface
+from patchface.engines.job import STARTED
 from patchface.engines.torch.hardware import has_bf16
 from patchface.faces.alignment import TEMPLATES
 from patchface.faces.probes import draw_face
+from patchface.gen.architectures import ARCHITECTURES
 from patchface.gen.recipes import CASIA_PEOPLE
 
 BATCH = 16
@@ -38,8 +41,8 @@ def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
     precisions = ["fp32", "bf16"] if has_bf16(torch.device("cpu")) else ["fp32"]
     yield [f"images/s at batch {BATCH}", "Caffe", *(f"PyTorch {name}" for name in precisions)]
     # No image comes twice, so each is decoded while it is timed.
-    faces = drawn_set(scratch, 2 * BATCH * (_WARM_UP + _STEPS))
     for name in architectures:
+        faces = set_for(name, scratch, 2 * BATCH * (_WARM_UP + _STEPS))
         solver = timed_solver(name, faces, scratch / name, BATCH, _WARM_UP + _STEPS)
         caffe = measure(solver, BATCH, _WARM_UP, "--engine=caffe")
         cells = [f"{caffe.images_a_second:.1f}, {caffe.peak_gigabytes:.2f} GB"]
@@ -50,9 +53,15 @@ def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
         yield [name, *cells]
 
 
-def drawn_set(scratch: Path, count: int) -> Path:
+def set_for(architecture: str, scratch: Path, count: int) -> Path:
+    template = ARCHITECTURES[architecture].template
+    return drawn_set(scratch / template, count, template)
+
+
+@cache
+def drawn_set(scratch: Path, count: int, aligned_to: str) -> Path:
     """An aligned set of drawn faces, which take as long to decode as photographed ones."""
-    template, lines = TEMPLATES["seeta-256"], []
+    template, lines = TEMPLATES[aligned_to], []
     points = " ".join(str(value) for point in template.points for value in point)
     for index in range(count):
         path = scratch / "photos" / f"{index // 8}" / f"{index}.png"
@@ -61,7 +70,13 @@ def drawn_set(scratch: Path, count: int) -> Path:
         lines.append(f"{path.parent.name}/{path.name} {points}\n")
     (scratch / "landmarks.txt").write_text("".join(lines))
     faces = scratch / "faces"
-    patchface.prepare(scratch / "photos", faces, landmarks=scratch / "landmarks.txt", hold_out=0)
+    patchface.prepare(
+        scratch / "photos",
+        faces,
+        template=aligned_to,
+        landmarks=scratch / "landmarks.txt",
+        hold_out=0,
+    )
     return faces
 
 
@@ -81,7 +96,7 @@ def measure(solver: Path, batch: int, warm_up: int, *options: str) -> Measuremen
     result = subprocess.run([sys.executable, "-c", _PEAK, *command, *options], capture_output=True)
     if result.returncode:
         raise RuntimeError(result.stderr.decode())
-    log = (solver.parent / "snapshots" / "softmax.log").read_text()
+    log = (solver.parent / "snapshots" / "softmax.log").read_text().rpartition(STARTED)[2]
     paces = [float(pace) for pace in re.findall(r"\((\S+) iter/s", log)[warm_up:]]
     kibibytes = int(result.stdout.split()[-1]) / (1024 if sys.platform == "darwin" else 1)
     return Measurement(batch * median(paces), kibibytes * 1024 / 1e9)

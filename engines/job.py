@@ -56,6 +56,8 @@ class Curves:
     def read(self, line: str) -> tuple[str, float] | None:
         """Take in one line. Return the name and value that it gave, if any."""
         if match := _ITERATION.search(line):
+            if int(match[1]) < self.iteration:  # the run went back to a snapshot, or began again
+                self._forget_from(int(match[1]))
             self.iteration = int(match[1])
             if match[2] is None:
                 self._test_net = f" {int(match[3]) + 1}" if int(match[3]) else ""
@@ -68,3 +70,9 @@ class Curves:
             return None
         self.values[name][self.iteration] = value
         return name, value
+
+    def _forget_from(self, iteration: int) -> None:
+        for name, curve in list(self.values.items()):
+            self.values[name] = {at: value for at, value in curve.items() if at < iteration}
+            if not self.values[name]:
+                del self.values[name]

@@ -23,6 +23,28 @@ def best_threshold(genuine: np.ndarray, impostor: np.ndarray) -> float:
     return float(midpoint if midpoint > below else above)
 
 
+def cautious_threshold(genuine: np.ndarray, impostor: np.ndarray) -> float:
+    """The strictest threshold whose balanced accuracy is within two standard errors of the best.
+
+    Wrong labels and hopeless photos among the genuine pairs drag the very best one down, and it
+    then accepts strangers for no real gain. If the two kinds do not overlap, it is their midpoint.
+    """
+    if genuine.min() > impostor.max():
+        return best_threshold(genuine, impostor)
+    candidates = np.unique(genuine)
+    rejected = 1 - _accepted(genuine, candidates) / len(genuine)
+    errors = rejected + _accepted(impostor, candidates) / len(impostor)
+    best = rejected[errors.argmin()]
+    slack = 2 * np.sqrt(best * (1 - best) / len(genuine))
+    return float(candidates[errors <= errors.min() + slack].max())
+
+
+def threshold_at(scores: np.ndarray, rate: float) -> float:
+    """The lowest threshold that accepts at most this share of the scores."""
+    index = len(scores) - 1 - min(int(rate * len(scores)), len(scores) - 1)
+    return float(np.nextafter(np.partition(scores, index)[index].astype(float), np.inf))
+
+
 def _accepted(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return len(scores) - np.searchsorted(np.sort(scores), thresholds, side="left")
 

@@ -1,13 +1,13 @@
 """Pairs of faces in folds, and a balanced sample of them from labelled faces."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 _FOLDS = 10
 _PEOPLE_IN_A_FOLD = 3
-_PAIRS_OF_EACH_KIND = 300
+_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,25 @@ class Pairs:
         """The faces in the pairs that a boolean mask selects."""
         return np.union1d(self.first[chosen], self.second[chosen])
 
+    def __getitem__(self, chosen: np.ndarray) -> "Pairs":
+        return Pairs(self.first[chosen], self.second[chosen], self.same[chosen], self.fold[chosen])
 
-def sample_pairs(people: Sequence[str], seed: int = 0) -> Pairs:
+    def apply(
+        self, compare: Callable[[np.ndarray, np.ndarray], np.ndarray], rows: np.ndarray
+    ) -> np.ndarray:
+        """`compare` on the two rows of each pair, a block at a time, so that memory stays flat."""
+        scores = np.empty(len(self.first))
+        for start in range(0, len(scores), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            scores[block] = compare(rows[self.first[block]], rows[self.second[block]])
+        return scores
+
+
+def sample_pairs(people: np.ndarray, each: int = 300, seed: int = 0) -> Pairs:
     """Folds like LFW's: nobody is in two, and each has as many genuine as impostor pairs.
 
-    `people` names the person in each face. There must be four, each with two faces or more.
+    A fold has at most `each` of each kind. `people` names the person in each face; there must be
+    four, each with two faces or more.
     """
     random = np.random.default_rng(seed)
     _, person = np.unique(people, return_inverse=True)
@@ -42,7 +56,7 @@ def sample_pairs(people: Sequence[str], seed: int = 0) -> Pairs:
         following = np.arange(1, len(faces) + 1)
         others = np.searchsorted(person[faces], person[faces], side="right")
         spans = [(following, others - following), (others, len(faces) - others)]
-        size = min(_PAIRS_OF_EACH_KIND, *(lengths.sum() for _, lengths in spans))
+        size = min(each, *(lengths.sum() for _, lengths in spans))
         for starts, lengths in spans:
             ends = np.cumsum(lengths)
             picks = np.sort(random.choice(ends[-1], size, replace=False))

@@ -1,13 +1,18 @@
 """The figures, as PNG bytes. They use no pyplot, and so no window and no global state."""
 
 import io
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
+from patchface.eval.cascade_study import Sweep
 from patchface.eval.protocol import Outcome
+
+_ACROSS = 4
 
 
 def roc_plot(outcomes: Mapping[str, Outcome]) -> bytes:
@@ -27,6 +32,38 @@ def roc_plot(outcomes: Mapping[str, Outcome]) -> bytes:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower right", frameon=False, title="Accuracy ± standard error")
+    return _png(figure)
+
+
+def thresholds_plot(sweeps: Sequence[Sweep]) -> bytes:
+    """The cascade paper's Figure 7: accuracy, and the share settled, against each threshold."""
+    figure = Figure(figsize=(1.6 + 3 * len(sweeps), 4.6), layout="constrained")
+    grid = figure.subplots(2, len(sweeps), sharex="col", sharey="row", squeeze=False)
+    for number, (sweep, (above, below)) in enumerate(zip(sweeps, grid.T, strict=True), 1):
+        first = number == 1
+        _tidy(above, "", "The cascade's accuracy" * first).set_title(f"Stage {number}")
+        _tidy(below, f"thr{number}, as a log-likelihood ratio", "Pairs that it settles" * first)
+        for axes, values in ((above, sweep.accuracies), (below, sweep.shares)):
+            axes.plot(sweep.margins, values, linewidth=1.6)
+            axes.axvline(sweep.chosen, color="0.35", linestyle=":", label="calibrated")
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        below.set_ylim(0, 1.03)
+        below.legend(frameon=False)
+    return _png(figure)
+
+
+def mistakes_plot(groups: Mapping[str, Sequence[tuple[np.ndarray, str]]]) -> bytes:
+    """The cascade paper's Figure 9: under each title, BGR pictures of pairs with their captions."""
+    heights = [max(math.ceil(len(pairs) / _ACROSS), 0.3) + 0.2 for pairs in groups.values()]
+    figure = Figure(figsize=(7, 1.25 * sum(heights)), layout="constrained")
+    panels = figure.subfigures(len(groups), height_ratios=heights, squeeze=False)[:, 0]
+    for panel, (title, pairs) in zip(panels, groups.items(), strict=True):
+        panel.suptitle(title, x=0.01, horizontalalignment="left")
+        for index, (image, caption) in enumerate(pairs, 1):
+            axes = panel.add_subplot(math.ceil(len(pairs) / _ACROSS), _ACROSS, index)
+            axes.imshow(image[..., ::-1])
+            axes.set_title(caption, fontsize=8)
+            axes.set_axis_off()
     return _png(figure)
 
 

@@ -1,13 +1,17 @@
 """LFW's protocol: each fold is judged with what was learned from the other folds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from patchface.eval.metrics import Roc, best_threshold
-from patchface.eval.scorers import Scoring
 from patchface.files.errors import InputError
+
+Scoring: TypeAlias = Callable[[np.ndarray], np.ndarray]
+"""From a mask of the pairs that may be learned from, to the scores of all pairs."""
 
 
 @dataclass(frozen=True)

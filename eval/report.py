@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from patchface.eval.plots import roc_plot
 from patchface.eval.protocol import Outcome
@@ -26,6 +27,9 @@ class Report:
     notes: Sequence[str] = ()
     names: Sequence[tuple[str, str]] | None = None
     """The two photos of each pair."""
+    cascade: Mapping[str, Any] = field(default_factory=dict)
+    """A cascade's own figures: `stages`, `mean_milliseconds` and `table`."""
+    pictures: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Outcome:
@@ -46,24 +50,39 @@ class Report:
             f"   AUC {x.roc.area:.4f}   equal error rate {x.roc.equal_error_rate:.2%}"
             for name, x in self.outcomes.items()
         ]
+        lines += [
+            f"  stage {x['stage']} settles {x['share']:.1%} of the pairs; alone it is "
+            f"{x['accuracy']:.2%} accurate; its nets take {x['milliseconds']:.1f} ms"
+            for x in self.cascade.get("stages", ())
+        ]
+        if self.cascade:
+            lines.append(f"  a face takes {self.cascade['mean_milliseconds']:.1f} ms on one core")
         counts = f"{len(self.outcome.same):,} pairs in {len(self.outcome.fold_accuracies)} folds"
         return "\n".join([f"{self.title}: {counts}", *lines, *self.notes])
 
     def write(self, folder: Path) -> None:
         figures = {name: _figures(outcome) for name, outcome in self.outcomes.items()}
         scorer, *others = figures
-        plot = roc_plot(self.outcomes)
+        pictures = {"roc": roc_plot(self.outcomes), **self.pictures}
+        inline = {name: base64.b64encode(png).decode() for name, png in pictures.items()}
         page = _PAGES.get_template("report.html.j2").render(
-            report=self, figures=figures, main=figures[scorer], plot=base64.b64encode(plot).decode()
+            report=self, figures=figures, main=figures[scorer], pictures=inline
         )
         # report.json goes first and comes back last, so that it always vouches for the others.
         (folder / "report.json").unlink(missing_ok=True)
         write_scores(folder / "scores.csv", self.outcome, self.names)
-        write_file(folder / "roc.png", plot)
+        for name, png in pictures.items():
+            write_file(folder / f"{name}.png", png)
         write_file(folder / "report.html", page.encode(errors="replace"))
         write_json(
             folder / "report.json",
-            {"title": self.title, "scorer": scorer, **figures[scorer], **self.method}
+            {
+                "title": self.title,
+                "scorer": scorer,
+                **figures[scorer],
+                **self.cascade,
+                **self.method,
+            }
             | {"notes": list(self.notes), "beside": {name: figures[name] for name in others}},
         )
 
@@ -82,11 +101,16 @@ def _figures(outcome: Outcome) -> dict[str, Any]:
                 "fold": fold,
                 "pairs": int((outcome.fold == fold).sum()),
                 "accuracy": accuracy,
-                "threshold": float(outcome.thresholds[outcome.fold == fold][0]),
+                "threshold": _sole(outcome.thresholds[outcome.fold == fold]),
             }
             for fold, accuracy in outcome.fold_accuracies.items()
         ],
     }
+
+
+def _sole(thresholds: np.ndarray) -> float | None:
+    """A fold's one threshold. Under a cascade, each pair has that of the stage that settled it."""
+    return float(thresholds[0]) if (thresholds == thresholds[0]).all() else None
 
 
 _PAGES = jinja2.Environment(

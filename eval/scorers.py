@@ -1,51 +1,105 @@
 """Ways to score a pair of embeddings. A larger score always means the same person."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from patchface.eval.pairs import Pairs
-from patchface.eval.pca import fit_pca
-from patchface.files.errors import InputError
+from patchface.eval.pca import Pca
+from patchface.eval.quadratic import Quadratic
 
-Scoring: TypeAlias = Callable[[np.ndarray], np.ndarray]
-"""From a mask of the pairs that may be learned from, to the scores of all pairs."""
-
-SCORERS = ("pca-cosine", "cosine", "euclidean")
+_ROWS = 8192
 
 
-def cosine(features: np.ndarray, pairs: Pairs) -> np.ndarray:
-    """A zero embedding has no direction, and scores 0 with everything."""
+@dataclass(frozen=True)
+class Scorer:
+    """A fitted scorer of the features of one or more nets, side by side."""
+
+    name: str
+    widths: np.ndarray
+    """(B,): how many of the D features each net gives."""
+    centre: np.ndarray
+    """(D,): subtracted first."""
+    lengths: np.ndarray | None = None
+    """(B,): each net's features are then scaled to this length."""
+    pca: Pca | None = None
+    metric: Quadratic | None = None
+
+    def reduced(self, features: np.ndarray) -> np.ndarray:
+        """(N, D) features up to the metric, a block of rows at a time to spare memory."""
+        size = len(self.centre) if self.pca is None else self.pca.components.shape[1]
+        result = np.empty((len(features), size), np.float32)
+        for start in range(0, len(features), _ROWS):
+            rows = features[start : start + _ROWS] - self.centre
+            if self.lengths is not None:
+                parts = zip(self.by_net(rows), self.lengths.tolist(), strict=True)
+                rows = np.hstack([unit(part) * length for part, length in parts])
+            result[start : start + _ROWS] = rows if self.pca is None else self.pca(rows)
+        return result
+
+    def by_net(self, features: np.ndarray) -> list[np.ndarray]:
+        return np.split(features, np.cumsum(self.widths)[:-1], axis=1)
+
+    def points(self, features: np.ndarray) -> np.ndarray:
+        """The form in which faces are compared. Each face needs it once."""
+        reduced = self.reduced(features)
+        if self.metric:
+            return self.metric.points(reduced)
+        return reduced if self.name == "euclidean" else unit(reduced)
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """(N,) scores of points, row by row."""
+        if self.metric:
+            return self.metric.compare(a, b)
+        return -np.linalg.norm(a - b, axis=1) if self.name == "euclidean" else dot(a, b)
+
+    def compare_all(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """(N, M) scores of all pairs of two sets of points, in one matrix product."""
+        if self.metric:
+            return self.metric.compare_all(a, b)
+        products = a.astype(float) @ b.T
+        if self.name == "euclidean":
+            return -np.sqrt((dot(a, a)[:, None] + dot(b, b) - 2 * products).clip(0))
+        return products
+
+    def score(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
+        return pairs.apply(self.compare, self.points(features))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Everything, flat, for an .npz file."""
+        flat: dict[str, np.ndarray] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Pca | Quadratic):
+                flat |= {f"{name}.{part}": np.asarray(x) for part, x in vars(value).items()}
+            elif value is not None:
+                flat[name] = np.asarray(value)
+        return flat
+
+    @classmethod
+    def from_arrays(cls, flat: dict[str, np.ndarray]) -> "Scorer":
+        pca, metric = (
+            [flat[key] for field in fields(kind) if (key := f"{name}.{field.name}") in flat]
+            for name, kind in (("pca", Pca), ("metric", Quadratic))
+        )
+        return cls(
+            str(flat["name"]),
+            flat["widths"],
+            flat["centre"],
+            flat.get("lengths"),
+            Pca(*pca) if pca else None,
+            Quadratic(metric[0], metric[1], metric[2], float(metric[3])) if metric else None,
+        )
+
+
+def unit(features: np.ndarray) -> np.ndarray:
+    """A zero embedding has no direction: it stays zero, and its cosine with everything is 0."""
     lengths = np.linalg.norm(features, axis=1, keepdims=True)
-    unit = features / np.where(lengths > 0, lengths, 1)
-    return np.einsum("ij,ij->i", unit[pairs.first], unit[pairs.second], dtype=np.float64)
+    return features / np.where(lengths > 0, lengths, 1)
 
 
-def euclidean(features: np.ndarray, pairs: Pairs) -> np.ndarray:
-    distances = np.linalg.norm(features[pairs.first] - features[pairs.second], axis=1)
-    return -distances.astype(np.float64)
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, b, dtype=np.float64)
 
 
-def pca_cosine(features: np.ndarray, pairs: Pairs, keep: float, training: np.ndarray) -> np.ndarray:
-    """The patch paper's scorer. No face of a test pair helps to fit the PCA."""
-    faces = np.setdiff1d(pairs.faces(training), pairs.faces(~training))
-    if len(faces) < 2:
-        raise InputError("The folds share their photos, so none is left for PCA. Use cosine.")
-    return cosine(fit_pca(features[faces], keep)(features), pairs)
-
-
-def check_scorer(name: str, keep: float) -> None:
-    if name not in SCORERS:
-        raise InputError(f"No scorer is named {name!r}. Choose: {', '.join(SCORERS)}.")
-    if not (0 < keep < 1 or (keep > 1 and float(keep).is_integer())):
-        raise InputError("--pca is a share of the variance below 1, or a dimension from 2 up.")
-
-
-def scoring(name: str, features: np.ndarray, pairs: Pairs, keep: float) -> Scoring:
-    check_scorer(name, keep)
-    if name == "pca-cosine":
-        return partial(pca_cosine, features, pairs, keep)
-    scores = {"cosine": cosine, "euclidean": euclidean}[name](features, pairs)
-    return lambda _: scores
+def centred_cosines(features: np.ndarray, pairs: Pairs, mean: np.ndarray) -> np.ndarray:
+    return pairs.apply(dot, unit(features - mean))

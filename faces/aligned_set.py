@@ -32,6 +32,8 @@ class Face:
     photo: str
     landmarks: list[float]
     """x and y of the five landmarks, in the aligned image."""
+    checksum: int
+    """The file's CRC-32."""
     split: Split = "train"
 
 
@@ -47,7 +49,7 @@ class AlignedSet:
     validation_images: int = 0
     held_out_people: int = 0
     content: str = ""
-    """A digest of the photos and settings that it was made from."""
+    """A digest of its faces, their people and their splits."""
 
     def write_manifest(self) -> None:
         fields = asdict(self) | {"template": self.template.name}

@@ -6,9 +6,9 @@ of the file. A test holds the two to the same answer.
 
 import logging
 import os
-import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from patchface.files import StrPath
 from patchface.files.cache import cache_folder, check_download
 from patchface.files.errors import InputError
+from patchface.files.parallel import Pool
 
 log = logging.getLogger(__name__)
 
@@ -95,16 +96,15 @@ class Detector:
             }
         except RuntimeError:
             raise InputError(f"{path} is not a YuNet detector of 2023 or later.") from None
-        self._local = threading.local()
+        self._requests = Pool(self._net.create_infer_request)
 
     def __call__(self, image: np.ndarray) -> list[Detection]:
         """Every face in a BGR image, at the size that it has."""
-        if not hasattr(self._local, "request"):
-            self._local.request = self._net.create_infer_request()
         below, right = (-size % _STRIDES[-1] for size in image.shape[:2])
         padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
-        self._local.request.infer([padded[None]], share_inputs=True, share_outputs=True)
-        levels = [self._decode(stride, padded.shape[1] // stride) for stride in _STRIDES]
+        with self._requests.borrowed() as request:
+            request.infer([padded[None]], share_inputs=True, share_outputs=True)
+            levels = [self._decode(request, x, padded.shape[1] // x) for x in _STRIDES]
         scores, centres, sizes, landmarks = map(np.concatenate, zip(*levels, strict=True))
         boxes = np.hstack([centres - sizes / 2, sizes])
         kept = cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), _MIN_SCORE, _MAX_OVERLAP)
@@ -113,10 +113,10 @@ class Detector:
             for i in kept
         ]
 
-    def _decode(self, stride: int, columns: int) -> tuple[np.ndarray, ...]:
+    def _decode(self, request: Any, stride: int, columns: int) -> tuple[np.ndarray, ...]:
         """Each cell of a grid predicts a box and landmarks, in strides from its own corner."""
         face, present, box, points = (
-            self._local.request.get_tensor(port).data[0] for port in self._outputs[stride]
+            request.get_tensor(port).data[0] for port in self._outputs[stride]
         )
         squared = face[:, 0] * present[:, 0]
         hits = np.flatnonzero(squared >= _MIN_SCORE**2)

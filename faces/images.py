@@ -70,3 +70,18 @@ def read_image(path: Path) -> np.ndarray:
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = getattr(error, "strerror", None) or error
         raise PhotoError(path, f"it cannot be read ({cause})") from None
+
+
+def as_bgr(image: np.ndarray, channels: str, name: Path) -> np.ndarray:
+    """An array of grey, or of colour in the order `channels`, as `read_image` would give it."""
+    planes = np.atleast_3d(image)
+    if (
+        image.dtype != np.uint8
+        or not 2 <= image.ndim <= 3
+        or planes.shape[2] not in (1, 3, 4)
+        or not image.size
+    ):
+        found = f"{image.dtype} of shape {image.shape}"
+        raise PhotoError(name, f"it is {found}, not uint8 of height × width × 1, 3 or 4 channels")
+    order = [0, 0, 0] if planes.shape[2] == 1 else [2, 1, 0] if channels == "rgb" else [0, 1, 2]
+    return np.ascontiguousarray(planes[..., order])

@@ -1,14 +1,17 @@
 """Who is in which photo: from a folder per person, or from a list."""
 
+import logging
 import posixpath
 import re
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchface.faces.images import files_below, has_photo_suffix, is_photo
 from patchface.files.errors import InputError
-from patchface.files.tables import read_table
+from patchface.files.tables import read_entries, read_table
+
+log = logging.getLogger(__name__)
 
 _PERSON_COLUMNS = {"person", "label", "identity", "class", "subject"}
 
@@ -91,11 +94,31 @@ def _from_list(path: Path) -> tuple[list[Photo], list[Skipped]]:
     return list(photos.values()), skipped
 
 
-def read_exclusion(path: Path) -> Callable[[str], bool]:
-    """Whether a person is in a file of names, one a line. Numbers match without leading zeros."""
+def people_named_in(path: Path, people: set[str]) -> set[str]:
+    """Those of `people` whom a file names, one a line. Numbers match without leading zeros."""
 
     def key(person: str) -> str:
         return person.lstrip("0") if person.isdecimal() else person.casefold()
 
-    names = {key(row.cells[0]) for row in read_table(path, "a person", bool).records}
-    return lambda person: key(person) in names
+    known: dict[str, list[str]] = defaultdict(list)
+    for person in people:
+        known[key(person)].append(person)
+    named, strangers = set(), []
+    for line, readings in read_entries(path):
+        matches = ([x for cell in cells for x in known.get(key(cell), ())] for cells in readings)
+        if len(found := next(filter(None, matches), [])) > 1 and len(set(map(key, found))) > 1:
+            raise InputError(
+                f"{path}, line {line}: it names {' and '.join(found)}. Give one a line."
+            )
+        named.update(found)
+        strangers += [] if found else [line]
+    if not named:
+        raise InputError(f"{path} names none of these people, such as {min(people)}.")
+    if strangers:
+        log.warning(
+            "%s: %d lines name nobody here, the first being line %d.",
+            path,
+            len(strangers),
+            strangers[0],
+        )
+    return named

@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 import cv2
 import numpy as np
@@ -14,10 +15,14 @@ from patchface.faces.images import PhotoError
 from patchface.faces.landmarks import landmarks_of
 from patchface.files import StrPath
 from patchface.files.cache import file_digest
+from patchface.files.errors import InputError
 
-Choice = Literal["central", "main"]
+Choice = Literal["dominant", "main", "central", "largest"]
 """`central`: the face nearest the centre, as benchmarks define their subject.
-`main`: the same, among the faces at least half as large as the largest."""
+`main`: the same, among the faces at least half as large as the largest.
+`dominant`: the one that clearly stands out by its size and place, and an error if none does."""
+
+_DOMINANCE = 2.0
 
 _SEARCH_SIDES = (480, 240, 1280)
 """YuNet sees faces of about 10 to 300 pixels, so a photo is searched at these longer sides."""
@@ -43,6 +48,10 @@ class Finding:
     default_crop: bool = False
     """Take the middle of a photo in which no face is found."""
 
+    def __post_init__(self) -> None:
+        if self.choice not in get_args(Choice):
+            raise InputError(f"--face is one of: {', '.join(get_args(Choice))}.")
+
 
 class Locator(Protocol):
     description: str
@@ -57,7 +66,14 @@ class Locator(Protocol):
 def open_locator(photos: Sequence[Path], finding: Finding, threads: int) -> Locator:
     if finding.landmarks:
         return GivenLandmarks(Path(finding.landmarks), photos)
-    return DetectedLandmarks(detector_file(finding.detector), finding.choice, threads)
+    path = detector_file(finding.detector).resolve()
+    return _detecting(path, path.stat().st_mtime_ns, finding.choice, threads)
+
+
+@lru_cache(maxsize=4)
+def _detecting(path: Path, _written_at: int, choice: Choice, threads: int) -> Locator:
+    """Kept, so that a program that verifies pair after pair compiles the detector once."""
+    return DetectedLandmarks(path, choice, threads)
 
 
 def default_landmarks(image: np.ndarray) -> np.ndarray:
@@ -101,7 +117,7 @@ class DetectedLandmarks:
         longer = max(image.shape[:2])
         for side in dict.fromkeys(min(side, longer) for side in _SEARCH_SIDES):
             if faces := self._detect(image, side / longer):
-                face = choose_face(faces, image, self._choice)
+                face = choose_face(faces, image, self._choice, photo)
                 return (face if side == longer else self._refined(face, image)).landmarks
         raise NoFaceError(photo, "no face was found in it")
 
@@ -128,9 +144,29 @@ class DetectedLandmarks:
         return [face.mapped(zoom, corner) for face in self._detector(image)]
 
 
-def choose_face(faces: list[Detection], image: np.ndarray, choice: Choice) -> Detection:
-    if choice == "main":
-        largest = max(face.side for face in faces)
-        faces = [face for face in faces if face.side >= largest / 2]
+def choose_face(
+    faces: list[Detection], image: np.ndarray, choice: Choice, photo: Path
+) -> Detection:
     middle = np.array(image.shape[1::-1]) / 2
-    return min(faces, key=lambda face: float(np.linalg.norm(face.centre - middle)))
+
+    def off_centre(face: Detection) -> float:
+        return float(np.linalg.norm(face.centre - middle) / middle.max())
+
+    def prominence(face: Detection) -> float:
+        return face.score * face.side**2 * np.exp(-1.5 * off_centre(face) ** 2)
+
+    largest = max(faces, key=lambda face: face.side)
+    if choice == "largest":
+        return largest
+    if choice == "dominant":
+        best, *others = sorted(faces, key=prominence, reverse=True)
+        if others and prominence(best) < _DOMINANCE * prominence(others[0]):
+            raise PhotoError(
+                photo,
+                f"it has {len(faces)} faces and none stands out. Crop it, or choose one with "
+                "--face central or --face largest",
+            )
+        return best
+    return min(
+        (x for x in faces if choice == "central" or x.side >= largest.side / 2), key=off_centre
+    )

@@ -3,7 +3,11 @@
 import cv2
 import numpy as np
 
-from patchface.faces.alignment import Template
+from patchface.faces.alignment import AlignedFace, Template
+
+
+def probe(template: Template, seed: int) -> AlignedFace:
+    return AlignedFace(draw_face(template, seed), np.array(template.points))
 
 
 def draw_face(template: Template, seed: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -75,9 +75,7 @@ def read_table(
     """
     table = Table(path, [], [])
     above: list[tuple[int, str]] = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip(_SEPARATORS + '"\xa0'):
-            continue
+    for number, line in _filled_lines(path):
         for separator in _SEPARATORS:
             cells = _split(line, separator, columns)
             if cells and is_record(cells):
@@ -94,6 +92,16 @@ def read_table(
     if not table.records:
         raise InputError(f"{path} has no line with {expected}.")
     return table
+
+
+def read_entries(path: Path) -> list[tuple[int, list[list[str]]]]:
+    """For a list of bare names, which nothing marks as records: each line under every separator."""
+    return [(n, [_split(line, x, 0) for x in _SEPARATORS]) for n, line in _filled_lines(path)]
+
+
+def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+    lines = enumerate(read_text(path).split("\n"), 1)
+    return ((number, line) for number, line in lines if line.strip(_SEPARATORS + '"\xa0'))
 
 
 def _split(line: str, separator: str, columns: int) -> list[str]:

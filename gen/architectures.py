@@ -1,9 +1,10 @@
 """The registry of architectures. Each has a template of its own name in prototxt_templates/."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from patchface.files.errors import InputError
-from patchface.gen.recipes import ALEXNET, RESNET, Recipe
+from patchface.gen.recipes import ALEXNET, FACENET, RESNET, Recipe
 
 PATCH_SIDE = 136
 """At the paper's input size."""
@@ -19,11 +20,25 @@ BEST_PATCHES = ((27, 50), (42, 0))
 class Architecture:
     name: str
     size: int
-    """The side of the paper's input, in pixels."""
+    """The height of the paper's input, in pixels."""
     recipe: Recipe
     patches: tuple[tuple[int, int], ...] = ()
     template: str = "seeta-256"
     """How its faces are aligned."""
+    aspect: float = 1.0
+    """The input's width over its height."""
+    scorer: str = "pca-cosine"
+    """How its paper compares embeddings."""
+
+
+_FACENET = partial(
+    Architecture,
+    size=160,
+    recipe=FACENET,
+    template="cascade-125x160",
+    aspect=125 / 160,
+    scorer="large-margin",
+)
 
 
 ARCHITECTURES = {
@@ -35,6 +50,8 @@ ARCHITECTURES = {
         Architecture("joint-res", 224, RESNET, BEST_PATCHES),
         Architecture("separate-alex", 227, ALEXNET, BEST_PATCHES),
         Architecture("separate-res", 224, RESNET, BEST_PATCHES),
+        _FACENET("mfm-facenet"),
+        _FACENET("res-facenet"),
     )
 }
 

@@ -1,4 +1,4 @@
-"""Training recipes: the paper's settings (section 5.2), and ours where it gives none."""
+"""Training recipes: the patch paper's settings (section 5.2), and ours where a paper gives none."""
 
 from dataclasses import dataclass
 
@@ -34,21 +34,22 @@ class Recipe:
     finetune_iterations: int = 40_000
     centre_loss: float = 0.008
 
-    def stages(self, iterations: int | None = None) -> tuple[Stage, Stage]:
-        """Softmax, then centre loss at a tenth of the rate. Another length scales both alike."""
+    def stages(self, iterations: int | None = None) -> tuple[Stage, ...]:
+        """Softmax, then any centre loss at a tenth of the rate. Another length scales both."""
         stretch = (iterations or self.iterations) / self.iterations
         first, second, halve = (
             max(1, round(steps * stretch))
             for steps in (self.iterations, self.finetune_iterations, self.halve_every)
         )
-        return (
-            Stage("softmax", "", self.rate, first, halve, 0),
-            Stage("centre", "finetune_", self.rate / 10, second, halve, self.centre_loss),
-        )
+        softmax = Stage("softmax", "", self.rate, first, halve, 0)
+        centre = Stage("centre", "finetune_", self.rate / 10, second, halve, self.centre_loss)
+        return (softmax, centre) if self.centre_loss else (softmax,)
 
 
 ALEXNET = Recipe(rate=0.01, decay=5e-4)
 RESNET = Recipe(rate=0.05, decay=1e-4)
+# The cascade paper trains with softmax alone, and gives no schedule.
+FACENET = Recipe(rate=0.01, decay=5e-4, centre_loss=0)
 
 
 def batch_norm_fraction(passes: int) -> float:

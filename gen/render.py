@@ -36,7 +36,8 @@ class Window:
 class Rendering:
     files: dict[str, str]
     stages: tuple[Stage, ...]
-    size: int
+    extent: tuple[int, int]
+    """The input's width and height."""
     classes: int
     batch: int
     passes: int
@@ -47,8 +48,9 @@ class Rendering:
         steps = " + ".join(f"{stage.iterations:,}" for stage in self.stages)
         split = f", {self.batch // self.passes} at a time" if self.passes > 1 else ""
         return (
-            f"{self.size}×{self.size} input, {self.classes:,} classes, {steps} steps of "
-            f"{self.batch} images{split}. Caffe will need about {self.training_bytes / 1e9:.1f} GB."
+            f"{self.extent[0]}×{self.extent[1]} input, {self.classes:,} classes, "
+            f"{steps} steps of {self.batch} images{split}. "
+            f"Caffe will need about {self.training_bytes / 1e9:.1f} GB."
         )
 
 
@@ -59,6 +61,7 @@ def render(architecture: Architecture, settings: Settings, data: Data, folder: P
     if classes < (data.people or 0):
         raise InputError(f"{data.root} trains {data.people} people, more than --classes {classes}.")
     stages = replace(recipe, rate=settings.rate or recipe.rate).stages(settings.iterations)
+    width = round(size * architecture.aspect)
     test_batch = min(_TEST_BATCH, batch, data.validation_images)
     context = {
         "signature": f"{SIGNATURE} from prototxt_templates/{architecture.name}.j2",
@@ -66,7 +69,8 @@ def render(architecture: Architecture, settings: Settings, data: Data, folder: P
         "settings": settings,
         "data": data,
         "folder": folder,
-        "size": size,
+        "width": width,
+        "height": size,
         "classes": classes,
         "windows": _windows(architecture, settings, size),
         "test_batch": test_batch,
@@ -106,7 +110,7 @@ def render(architecture: Architecture, settings: Settings, data: Data, folder: P
         files[f"{stage.file_prefix}solver.prototxt"] = _fill(
             "parts/solver.j2", context | {"stage": stage, "batch": batch, "passes": passes}
         )
-    return Rendering(files, stages, size, classes, batch, passes, needed)
+    return Rendering(files, stages, (width, size), classes, batch, passes, needed)
 
 
 def _windows(architecture: Architecture, settings: Settings, size: int) -> list[Window]:

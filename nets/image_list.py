@@ -11,6 +11,10 @@ from patchface.nets.geometry import python_settings
 from patchface.nets.graph import blaming
 from patchface.nets.schema import Message
 
+_KEEP_CHANNELS = (
+    *("AbsVal", "BatchNorm", "Bias", "Dropout", "ELU", "Eltwise", "MVN", "Pooling", "Power"),
+    *("PReLU", "ReLU", "Scale", "Sigmoid", "Softmax", "Split", "TanH"),
+)
 _LINE = re.compile(r"(.*\S) (-?\d{1,9})\s*")
 
 
@@ -67,12 +71,24 @@ def label_limits(layers: Sequence[Message], label: str) -> list[LabelLimit]:
             with blaming(layer):
                 limits.append(LabelLimit(layer.name, *python_settings(layer, "classes")))
         elif layer.type in ("SoftmaxWithLoss", "Accuracy"):
-            maker = next((x for x in layers if layer.bottom[0] in x.top), layer)
-            size = maker.inner_product_param.num_output or maker.convolution_param.num_output
+            size = _classes(layers[: layers.index(layer)], layer.bottom[0])
             param = layer.accuracy_param if layer.type == "Accuracy" else layer.loss_param
             ignored = param.ignore_label if param.HasField("ignore_label") else None
-            limits += [LabelLimit(maker.name, size, ignored)] * bool(size)
+            limits += [LabelLimit(layer.name, size, ignored)] * bool(size)
     return limits
+
+
+def _classes(layers: Sequence[Message], blob: str) -> int:
+    """The channels of a blob of scores, or 0 if a layer on the way is of an unknown kind."""
+    for index in reversed(range(len(layers))):
+        if blob in (layer := layers[index]).top:
+            if layer.type == "Concat":
+                sizes = [_classes(layers[:index], bottom) for bottom in layer.bottom]
+                return sum(sizes) * all(sizes)
+            if layer.type in _KEEP_CHANNELS and layer.bottom:
+                return _classes(layers[:index], layer.bottom[0])
+            return layer.inner_product_param.num_output or layer.convolution_param.num_output
+    return 0
 
 
 def check_labels(layers: Sequence[Message]) -> None:

@@ -16,10 +16,10 @@ from patchface.nets.schema import SolverState
 from patchface.nets.weights import (
     Weights,
     all_finite,
+    blob_field,
     read_binary,
     read_weights,
     to_array,
-    blob_field,
     write_weights,
 )
 
@@ -76,9 +76,9 @@ def saved_iterations(prefix: str) -> list[int]:
     return sorted(int(match[1]) for match in matches if match)
 
 
-def last_good_iteration(prefix: str) -> int | None:
+def last_good_iteration(prefix: str, limit: float = np.inf) -> int | None:
     """The latest snapshot that is whole and finite. Caffe's own writes are not atomic."""
-    for iteration in reversed(saved_iterations(prefix)):
+    for iteration in (n for n in reversed(saved_iterations(prefix)) if n <= limit):
         path = state_path(prefix, iteration)
         try:
             snapshot = read_snapshot(path)

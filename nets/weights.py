@@ -43,7 +43,7 @@ def to_array(blob: Message, origin: Path) -> np.ndarray:
 
 def blob_field(number: int, array: np.ndarray) -> Pieces:
     """An array as the BlobProto in a message's field, without a copy of its numbers."""
-    numbers = memoryview(np.ascontiguousarray(array, "<f4")).cast("B")
+    numbers = np.ascontiguousarray(array, "<f4").data.cast("B")
     shape = BlobProto(shape={"dim": array.shape}).SerializeToString()
     return _field(number, [shape, *_field(BlobProto.DATA_FIELD_NUMBER, [numbers])])
 

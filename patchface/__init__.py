@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from patchface.files.errors import InputError as InputError
     from patchface.gen.settings import Settings as Settings
     from patchface.runtime import Runtime as Runtime
+    from patchface.verifier import Verdict as Verdict
+    from patchface.verifier import Verifier as Verifier
+    from patchface.verifier import load as load
+    from patchface.workflows.calibrate import calibrate as calibrate
     from patchface.workflows.embed import embed as embed
     from patchface.workflows.evaluate import evaluate_lfw as evaluate_lfw
     from patchface.workflows.evaluate import evaluate_scores as evaluate_scores
@@ -30,6 +34,9 @@ _HOMES = {
     "InputError": "files.errors",
     "Runtime": "runtime",
     "Settings": "gen.settings",
+    "Verdict": "verifier",
+    "Verifier": "verifier",
+    "calibrate": "workflows.calibrate",
     "embed": "workflows.embed",
     "evaluate_lfw": "workflows.evaluate",
     "evaluate_scores": "workflows.evaluate",
@@ -37,6 +44,7 @@ _HOMES = {
     "generate": "workflows.generate",
     "import_model": "workflows.exchange",
     "install_caffe": "engines.caffe.install",
+    "load": "verifier",
     "prepare": "workflows.prepare",
     "run": "workflows.run",
     "summarise": "workflows.summarise",

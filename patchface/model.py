@@ -1,16 +1,17 @@
 """A model folder: a net, its weights, and the preprocessing that travels with them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import cv2
 import numpy as np
 
-from patchface.faces.alignment import Template, find_template
+from patchface.faces.alignment import AlignedFace, Template, find_template
+from patchface.faces.patches import Patch
 from patchface.files import StrPath
 from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 MANIFEST, NET, WEIGHTS, ONNX = "model.json", "deploy.prototxt", "weights.caffemodel", "model.onnx"
 FORMAT = 1
 
+T = TypeVar("T")
+
+_OPTIONAL = ("note", "name", "precision", "calibrated_weights")
 _CHANNELS = {"bgr": 3, "rgb": 3, "gray": 1}
 
 
@@ -41,6 +45,8 @@ class Preprocessing:
     mean: tuple[float, ...]
     """One value, or one for each channel in the net's order."""
     scale: float
+    patch: Patch | None = None
+    """The part of the face that the net sees, if not all of it."""
 
     def __post_init__(self) -> None:
         if self.channels not in _CHANNELS:
@@ -52,9 +58,7 @@ class Preprocessing:
         if not (self.scale and all(map(math.isfinite, (*self.mean, self.scale)))):
             raise InputError("The mean and scale must be finite, and the scale not 0.")
         template = self.template
-        if not math.isclose(
-            self.width * template.height, self.height * template.width, rel_tol=0.02
-        ):
+        if abs(self.width - self.height * template.width / template.height) > 1:
             raise InputError(
                 f"The net takes {self.width}×{self.height} faces, which is not the shape of "
                 f"{template.name}. Name the template that it was trained on."
@@ -64,13 +68,15 @@ class Preprocessing:
     def shape(self) -> Shape:
         return _CHANNELS[self.channels], self.height, self.width
 
-    def __call__(self, faces: Sequence[np.ndarray], *, mirror: bool = False) -> np.ndarray:
+    def __call__(self, faces: Sequence[AlignedFace], *, mirror: bool = False) -> np.ndarray:
         """(N, C, H, W) input from aligned BGR faces. With `mirror`, each is followed by its own."""
         batch = np.empty((len(faces), 1 + mirror, *self.shape), np.float32)
         mean = np.array(self.mean, np.float32)[:, None, None]
         for face, views in zip(faces, batch, strict=True):
             # Bilinear, as Caffe's ImageData resizes the faces that it trains on.
-            image = cv2.resize(face, (self.width, self.height))
+            image = cv2.resize(
+                self.patch.cut(face) if self.patch else face.image, (self.width, self.height)
+            )
             if self.channels == "gray":
                 image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
             planes = np.array(cv2.split(image))[:: -1 if self.channels == "rgb" else 1]
@@ -80,7 +86,8 @@ class Preprocessing:
         return batch.reshape(-1, *self.shape)
 
     def fields(self) -> dict[str, Any]:
-        return vars(self) | {"template": self.template.name, "mean": list(self.mean)}
+        fields = asdict(self) | {"template": self.template.name}
+        return {name: value for name, value in fields.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -90,25 +97,44 @@ class Model:
     feature: str
     note: str = ""
     """What every report on this model must say."""
+    name: str = ""
+    precision: str | None = None
+    """That at which its threshold was fitted, if it has one."""
+    calibrated_weights: str | None = None
 
     @property
     def is_caffe(self) -> bool:
-        return not (self.folder / ONNX).exists()
+        return (self.folder / NET).exists() or not (self.folder / ONNX).exists()
 
     @property
-    def label(self) -> str:
-        """A short name: the folder's, or that of the run that it came from."""
-        folder = self.folder.resolve()
-        if folder.name in ("model", "softmax-model"):
-            return f"{folder.parent.name}-{folder.name}".removesuffix("-model")
-        return folder.name
+    def files(self) -> list[Path]:
+        """Those of the net itself, its weights last."""
+        return [self.folder / name for name in ((NET, WEIGHTS) if self.is_caffe else (ONNX,))]
+
+    @property
+    def title(self) -> str:
+        patch = self.preprocessing.patch
+        return (self.name or label_of(self.folder)) + (f", {patch}" if patch else "")
+
+    @cached_property
+    def _weights_digest(self) -> str:
+        return file_digest(self.files[-1])
 
     @cached_property
     def digest(self) -> str:
         """Of everything that decides an embedding."""
-        files = (NET, WEIGHTS) if self.is_caffe else (ONNX,)
-        contents = [file_digest(self.folder / name) for name in files]
-        return digest(contents, self.preprocessing, self.feature)
+        contents = [*map(file_digest, self.files[:-1]), self._weights_digest]
+        return digest(contents, self.preprocessing.fields(), self.feature)
+
+    def calibrated_at(self, precision: str | None) -> "Model":
+        """The net as a calibration records it or, for None, as if it had none."""
+        weights = precision and self._weights_digest
+        name = self.name or label_of(self.folder)
+        return replace(self, name=name, precision=precision, calibrated_weights=weights)
+
+    def check_calibration(self) -> None:
+        if self.calibrated_weights and self.calibrated_weights != self._weights_digest:
+            raise InputError(f"{self.files[-1]} has changed since calibration. Calibrate it again.")
 
     @cached_property
     def graph(self) -> Graph:
@@ -129,9 +155,25 @@ class Model:
             return lower(self.graph, self.weights(), self.graph.blob(self.feature))
         return read_onnx(self.folder / ONNX, external_data=False)
 
+    def fields(self) -> dict[str, Any]:
+        optional = {name: value for name in _OPTIONAL if (value := getattr(self, name))}
+        return {
+            "format": FORMAT,
+            **self.preprocessing.fields(),
+            "feature": self.feature,
+            **optional,
+        }
+
     def write_manifest(self) -> None:
-        fields = {"format": FORMAT, **self.preprocessing.fields(), "feature": self.feature}
-        write_json(self.folder / MANIFEST, fields | ({"note": self.note} if self.note else {}))
+        write_json(self.folder / MANIFEST, self.fields())
+
+
+def label_of(folder: Path) -> str:
+    """A model's short name: its folder's, or that of the run that it came from."""
+    folder = folder.resolve()
+    if folder.name in ("model", "softmax-model"):
+        return f"{folder.parent.name}-{folder.name}".removesuffix("-model")
+    return folder.name
 
 
 def check_input(shape: Shape, preprocessing: Preprocessing) -> None:
@@ -142,14 +184,19 @@ def check_input(shape: Shape, preprocessing: Preprocessing) -> None:
         )
 
 
-def load_model(folder: StrPath) -> Model:
-    root = Path(folder)
+def read_model_manifest(root: Path, build: Callable[[dict[str, Any]], T]) -> T:
     if not (root / MANIFEST).is_file():
         inner = (root / "model" / MANIFEST).is_file()
         advice = f"Try {root / 'model'}." if inner else "`patchface import` makes one."
         raise InputError(f"{root} is not a model folder: it has no {MANIFEST}. {advice}")
+    return read_manifest(root / MANIFEST, FORMAT, build)
+
+
+def load_model(folder: StrPath) -> Model:
+    """The one net of a model folder, without any scorer."""
 
     def build(fields: dict[str, Any]) -> Model:
+        patch = fields.get("patch")
         preprocessing = Preprocessing(
             find_template(fields["template"]),
             int(fields["width"]),
@@ -157,7 +204,9 @@ def load_model(folder: StrPath) -> Model:
             fields["channels"],
             tuple(map(float, fields["mean"])),
             float(fields["scale"]),
+            patch and Patch(tuple(map(int, patch["landmarks"])), float(patch["scale"])),
         )
-        return Model(root, preprocessing, str(fields["feature"]), str(fields.get("note", "")))
+        optional = {name: str(fields[name]) for name in _OPTIONAL if name in fields}
+        return Model(Path(folder), preprocessing, str(fields["feature"]), **optional)
 
-    return read_manifest(root / MANIFEST, FORMAT, build)
+    return read_model_manifest(Path(folder), build)

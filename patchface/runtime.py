@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from patchface.engines.torch import require_torch
-from patchface.faces.probes import draw_face
+from patchface.faces.probes import probe
 from patchface.files.cache import cache_folder, digest
 from patchface.files.errors import InputError
 from patchface.files.parallel import thread_count
@@ -50,11 +50,20 @@ class Runtime:
     def cores(self) -> int:
         return thread_count(self.threads)
 
-    def settled(self, model: Model) -> "Runtime":
-        """With `auto` replaced by the fastest precision at which this model holds up."""
+    def settled(self, model: Model, *, exact: bool = False) -> "Runtime":
+        """With `auto` replaced by a precision.
+
+        That is the one that the model was calibrated at, where it can be had. Otherwise it is fp32
+        if `exact`, and else the fastest at which the model holds up.
+        """
+        model.check_calibration()
         if self.precision != "auto":
             return self
-        faster = self.engine == "openvino" and _holds_up_in_bf16(model, self)
+        faster = self.engine == "openvino" and _has_bf16()
+        if model.precision:
+            faster = faster and model.precision == "bf16"
+        else:
+            faster = faster and not exact and _holds_up_in_bf16(model, self)
         return replace(self, precision="bf16" if faster else "fp32")
 
 
@@ -92,17 +101,21 @@ def drift(exact: np.ndarray, approximate: np.ndarray) -> float:
     return float(np.linalg.norm(approximate - exact) / spread) if spread else np.inf
 
 
+def _has_bf16() -> bool:
+    from patchface.engines.onnx.runtime import has_bf16
+
+    return has_bf16()
+
+
 def _holds_up_in_bf16(model: Model, runtime: Runtime) -> bool:
     """Judged on drawn faces, so that the answer depends on the model and never on the job."""
-    from patchface.engines.onnx.runtime import VERSION, has_bf16
+    from patchface.engines.onnx.runtime import VERSION
 
-    if not has_bf16():
-        return False
     key = digest(model.digest, VERSION, _PROBES)
     with open_store(cache_folder("precision") / "drift.sqlite") as store:
         if (measured := store.get(key)) is None:
             template = model.preprocessing.template
-            faces = model.preprocessing([draw_face(template, seed) for seed in range(_PROBES)])
+            faces = model.preprocessing([probe(template, seed) for seed in range(_PROBES)])
             answers = []
             for precision in ("fp32", "bf16"):
                 with open_net(model, replace(runtime, precision=precision)) as net:

@@ -51,6 +51,16 @@ def faces(photos, tmp_path_factory):
     return patchface.prepare(folder, out, landmarks=landmarks, hold_out=0)
 
 
+@pytest.fixture(scope="session")
+def sets(photos, faces, tmp_path_factory):
+    """For each architecture, the faces aligned as it needs them."""
+    folder, landmarks = photos
+    out = tmp_path_factory.mktemp("oblong")
+    oblong = patchface.prepare(folder, out, template="cascade-125x160", landmarks=landmarks)
+    by_template = {found.template.name: found for found in (faces, oblong)}
+    return {name: by_template[design.template] for name, design in ARCHITECTURES.items()}
+
+
 @pytest.fixture(params=ARCHITECTURES)
 def architecture(request):
     return request.param

@@ -100,6 +100,8 @@ def _write_launcher(path: Path, prefix: Path) -> None:
         script.write_text(
             "#!/bin/sh\n"
             f"export PYTHONHOME={shlex.quote(str(prefix))} PYTHONNOUSERSITE=1\n"
+            # Caffe's embedded Python would adopt the virtual environment of a python3 on the PATH.
+            'export PATH="$PYTHONHOME/bin:$PATH"\n'
             f'export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{shlex.quote(str(LAYERS))}\n'
             f'exec "$PYTHONHOME/bin/{path.name}" "$@"\n'
         )

@@ -1,5 +1,6 @@
 """Running the real `caffe train`."""
 
+import codecs
 import logging
 import re
 import shlex
@@ -71,13 +72,19 @@ def train(job: Job, report: Callable[[str], None]) -> None:
 def _solver_file(job: Job) -> Path:
     """The user's solver or, where Caffe needs something changed, a copy."""
     solver = job.solver
-    text = original = read_text(solver.path)
+    text = read_text(solver.path)
+    # Caffe chokes on the byte-order mark that Windows editors write.
+    nets = (solver.settings.net, solver.settings.train_net, *solver.settings.test_net)
+    for index, net in enumerate(filter(None, nets)):
+        if Path(net).read_bytes().startswith(codecs.BOM_UTF8):
+            write_file(copy := Path(f"{solver.prefix}.net{index}.prototxt"), read_text(Path(net)))
+            text = text.replace(quoted(net), quoted(copy))
     if job.iteration and (seed := solver.settings.random_seed) >= 0:
         # Caffe starts its list again after a snapshot, and one seed would repeat the same batches.
         text = re.sub(r"\brandom_seed\s*:\s*\d+", f"random_seed: {seed + job.iteration}", text)
     if not solver.settings.HasField("snapshot_prefix"):  # whose default differs between releases
         text += f"\nsnapshot_prefix: {quoted(solver.prefix)}\n"
-    if text == original:
+    if text.encode() == solver.path.read_bytes():
         return solver.path
     write_file(path := Path(f"{solver.prefix}.as-run.prototxt"), text)
     return path

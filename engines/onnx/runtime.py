@@ -1,6 +1,5 @@
 """Running an ONNX model on OpenVINO."""
 
-import threading
 from functools import cache
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import openvino as ov
 
 from patchface.files.errors import InputError
+from patchface.files.parallel import Pool
 from patchface.nets.geometry import Shape
 
 VERSION: str = ov.get_version()
@@ -48,13 +48,11 @@ class OpenVinoNet:
         except RuntimeError as error:
             cause = str(error).strip().rpartition("\n")[2]
             raise InputError(f"OpenVINO cannot run this model: {cause}") from None
-        self._local = threading.local()
+        self._requests = Pool(self._net.create_infer_request)
 
     def __call__(self, faces: np.ndarray) -> np.ndarray:
-        if not hasattr(self._local, "request"):
-            self._local.request = self._net.create_infer_request()
-        infer = self._local.request.infer
-        return np.stack([infer([face[None]], share_inputs=True)[0].ravel() for face in faces])
+        with self._requests.borrowed() as request:
+            return np.stack([request.infer([x[None]], share_inputs=True)[0].ravel() for x in faces])
 
     def close(self) -> None:
-        del self._net, self._local
+        del self._net, self._requests

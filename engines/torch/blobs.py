@@ -43,9 +43,11 @@ class Blobs:
 
     def add(self, graph: Graph, weights: Weights, seed: int = 0) -> None:
         """Make the blobs that `graph` lacks so far, from `weights` or else by their fillers."""
+        names = [node.name for node in graph.nodes if node.weight_shapes]
         for node in graph.nodes:
             if node.weight_shapes:
                 with blaming(node.layer):
+                    require(names.count(node.name) == 1, "another layer with weights has its name")
                     if node.name not in self.of_layer:
                         self.of_layer[node.name] = self._create(node, weights.get(node.name), seed)
                     shapes = tuple(tuple(blob.shape) for blob in self.of_layer[node.name])

@@ -60,7 +60,10 @@ class Feed:
 
         def gather(start: int) -> list[Tensor]:
             tensors = map(torch.from_numpy, self._gather(start, size))
-            return [x.pin_memory(device) if device.type == "cuda" else x for x in tensors]
+            if device.type != "cuda":
+                return list(tensors)
+            with torch.cuda.device(device):  # a new thread starts on card 0
+                return [tensor.pin_memory() for tensor in tensors]
 
         mean, scale = self._mean.to(device), self._transform.scale
         with closing(in_order(gather, starts, threads)) as gathered:

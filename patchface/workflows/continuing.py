@@ -1,6 +1,8 @@
 """Where a training run starts: afresh, or at the last snapshot of this very run."""
 
+import logging
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from patchface.engines.job import Job
@@ -10,7 +12,10 @@ from patchface.files.text import read_manifest, write_json
 from patchface.nets import snapshots
 from patchface.nets.schema import LayerParameter
 
+log = logging.getLogger(__name__)
+
 _FORMAT = 1
+_WEIGHTS = "starting weights"
 _LEARNING_FIELDS = (
     *("type", "solver_type", "iter_size", "base_lr", "lr_policy", "gamma", "power", "stepsize"),
     *("stepvalue", "momentum", "momentum2", "delta", "weight_decay", "regularization_type"),
@@ -20,29 +25,71 @@ _LEARNING_FIELDS = (
 
 def starting_point(job: Job, *, restart: bool) -> Job:
     """The job with its snapshot filled in. Snapshots of another net, data or recipe are refused."""
-    prefix = job.solver.prefix
-    record, identity = Path(f"{prefix}.json"), _identity(job)
+    solver = job.solver
+    record, identity = Path(f"{solver.prefix}.run.json"), _identity(job)
+    # Snapshots that `caffe train` wrote by hand have no record, and are taken on trust.
+    before = read_manifest(record, _FORMAT, dict) if record.exists() else identity
     if restart:
-        for iteration in snapshots.saved_iterations(prefix):
-            state = snapshots.state_path(prefix, iteration)
-            state.unlink()
-            snapshots.weights_path(state).unlink(missing_ok=True)
-        Path(f"{prefix}.log").unlink(missing_ok=True)
-    if job.snapshot:
-        job = replace(job, iteration=snapshots.read_snapshot(job.snapshot).iteration)
-    elif (last := snapshots.last_good_iteration(prefix)) is not None:
-        job = replace(job, snapshot=snapshots.state_path(prefix, last), iteration=last)
-        # Snapshots that `caffe train` wrote by hand have no record, and are taken on trust.
-        before = read_manifest(record, _FORMAT, dict) if record.exists() else identity
-        if changed := [part for part, now in identity.items() if before.get(part, now) != now]:
+        _delete_snapshots(job)
+    if named := job.snapshot:
+        job = replace(job, iteration=snapshots.read_snapshot(named).iteration)
+        _set_rivals_aside(named, job.iteration, solver.prefix)
+    elif (
+        last := snapshots.last_good_iteration(solver.prefix, solver.settings.max_iter)
+    ) is not None:
+        job = replace(job, snapshot=snapshots.state_path(solver.prefix, last), iteration=last)
+        # A continued run has no use for its starting weights, so they need not be named again.
+        compared = [part for part in identity if job.weights or part != _WEIGHTS]
+        if changed := [part for part in compared if before.get(part) != identity[part]]:
             raise InputError(
                 f"The {' and '.join(changed)} changed since {job.snapshot} was written. Pass "
-                "--restart to delete the snapshots and begin again, or --snapshot with that file "
-                "to continue regardless."
+                "--restart to delete the snapshots and begin again, or continue regardless with "
+                "`patchface train --snapshot` and that file."
             )
-        identity = before | identity
+    elif snapshots.saved_iterations(solver.prefix):
+        raise InputError(
+            f"The snapshots {solver.prefix}_iter_* are all damaged or past max_iter. Pass "
+            "--restart to delete them and begin again."
+        )
+    if job.snapshot:
+        identity[_WEIGHTS] = before.get(_WEIGHTS, "")
     write_json(record, {"format": _FORMAT} | identity)
     return job
+
+
+def _snapshot_files(prefix: str, after: int = -1) -> list[Path]:
+    states = [
+        snapshots.state_path(prefix, n) for n in snapshots.saved_iterations(prefix) if n > after
+    ]
+    return [
+        file for state in states for file in (state, snapshots.weights_path(state)) if file.exists()
+    ]
+
+
+def _delete_snapshots(job: Job) -> None:
+    doomed = _snapshot_files(job.solver.prefix)
+    for weights in (*job.weights, *map(Path, job.solver.settings.weights)):
+        if any(weights.samefile(file) for file in doomed):
+            raise InputError(
+                f"--restart would delete {weights}, which this run starts from. Copy it elsewhere, "
+                "or change snapshot_prefix."
+            )
+    for file in doomed:
+        file.unlink()
+
+
+def _set_rivals_aside(start: Path, iteration: int, prefix: str) -> None:
+    """Move away snapshots that do not lead to `start`, lest one be taken for this run's."""
+    is_own = start.resolve() == snapshots.state_path(prefix, iteration).resolve()
+    rivals = _snapshot_files(prefix, iteration if is_own else -1)
+    if rivals := [
+        file for file in rivals if file.resolve().with_suffix("") != start.resolve().with_suffix("")
+    ]:
+        folder = Path(f"{prefix}.set-aside-{datetime.now():%Y%m%d-%H%M%S-%f}")
+        folder.mkdir()
+        for file in rivals:
+            file.rename(folder / file.name)
+        log.warning("Snapshots that are not of this run were moved to %s", folder)
 
 
 def _identity(job: Job) -> dict[str, str]:
@@ -56,7 +103,6 @@ def _identity(job: Job) -> dict[str, str]:
             layer.image_data_param.source = layer.image_data_param.root_folder = ""
         layers.append(layer.SerializeToString(deterministic=True))
     settings = [str(getattr(job.solver.settings, field)) for field in _LEARNING_FIELDS]
-    identity = {"net": digest(layers), "image list": digest(lists), "solver": digest(settings)}
-    if job.weights:
-        identity["starting weights"] = digest([file_digest(path) for path in job.weights])
-    return identity
+    weights = [file_digest(path) for path in job.weights]
+    parts = {"net": layers, "image list": lists, "solver": settings, _WEIGHTS: weights}
+    return {name: digest(part) for name, part in parts.items()}

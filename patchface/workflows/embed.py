@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from patchface.embedding import embed_photos
+from patchface.cascade import load_cascade
+from patchface.embedding import embed_photos, features_of
 from patchface.faces.images import PhotoError, files_below, is_photo
 from patchface.faces.locating import Finding
-from patchface.faces.reader import FaceReader
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.writing import replacing
-from patchface.model import load_model
 from patchface.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -46,22 +45,23 @@ def embed(
     detector: StrPath | None = None,
     runtime: Runtime | None = None,
 ) -> Embeddings:
-    """Embed the main face of each photo.
+    """Embed the main face of each photo. A cascade gives all its nets' features, side by side.
 
     A photo that is named must have one. One that is only found in a folder is skipped if not.
     """
     if out is not None and Path(out).suffix.lower() != ".npz":
         raise InputError(f"--out must end in .npz, and {out} does not.")
-    loaded, runtime = load_model(model), runtime or Runtime()
+    loaded, runtime = load_cascade(model), runtime or Runtime()
     given = [Path(x) for x in ([images] if isinstance(images, str | PathLike) else images)]
     photos, named = [photo for path in given for photo in _photos(path)], set(given)
     finding = Finding(landmarks, detector, aligned=aligned)
-    reader = FaceReader(photos, loaded.preprocessing.template, finding, runtime.cores)
+    reader = loaded.reader(photos, finding, runtime.cores)
+    first, *later = loaded.nets
     paths, features, skipped = [], [], []
-    with closing(embed_photos(loaded, photos, reader, runtime, mirror=mirror)) as results:
+    with closing(embed_photos(first, photos, reader, runtime, mirror=mirror)) as results:
         for photo, result in zip(photos, results, strict=True):
             if not isinstance(result, PhotoError):
-                paths.append(str(photo))
+                paths.append(photo)
                 features.append(result.feature)
             elif photo in named:
                 raise result
@@ -70,7 +70,8 @@ def embed(
                 log.warning("Skipped %s", result)
     if not paths:
         raise InputError("No photo could be embedded.")
-    embeddings = Embeddings(paths, np.stack(features), skipped)
+    more = [features_of(embed_photos(x, paths, reader, runtime, mirror=mirror)) for x in later]
+    embeddings = Embeddings(list(map(str, paths)), np.hstack([features, *more]), skipped)
     if out is not None:
         embeddings.save(Path(out))
     return embeddings

@@ -8,30 +8,25 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from patchface.embedding import embed_cached
+from patchface.assessment import Benchmark, assess
+from patchface.cascade import Cascade, load_cascade
 from patchface.eval import lfw
-from patchface.eval.pairs import Pairs, sample_pairs
-from patchface.eval.pca import KEPT_VARIANCE
-from patchface.eval.protocol import Outcome, cross_validate
+from patchface.eval.fitting import Method
+from patchface.eval.pairs import sample_pairs
+from patchface.eval.protocol import cross_validate
 from patchface.eval.report import Report
 from patchface.eval.score_file import read_scores
-from patchface.eval.scorers import check_scorer, scoring
-from patchface.faces.aligned_set import AlignedSet
+from patchface.faces.aligned_set import Face
 from patchface.faces.detector import NoDetectorError
 from patchface.faces.images import read_image
 from patchface.faces.locating import Finding
-from patchface.faces.reader import FaceReader
 from patchface.files import StrPath
 from patchface.files.cache import file_digest
 from patchface.files.errors import InputError
-from patchface.model import Model, load_model
 from patchface.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-# A threshold is the best of many near-equals, so for a weak model even a harmless change in the
-# scores can move the accuracy by tenths of a point. Figures are therefore Caffe's by default.
-_EXACT = Runtime(precision="fp32")
 _LFW_LANDMARKS = "lfw_landmark.txt"
 
 
@@ -44,17 +39,20 @@ def evaluate_lfw(
     landmarks: StrPath | None = None,
     detector: StrPath | None = None,
     aligned: bool = False,
-    scorer: str = "pca-cosine",
-    pca: float = KEPT_VARIANCE,
-    mirror: bool = True,
+    scorer: str | None = None,
+    pca: float | None = None,
+    start: str = "em",
+    mirror: bool | None = None,
     runtime: Runtime | None = None,
 ) -> Report:
     """Score a model on LFW's View 2, and write the report into `out` if given.
 
     `images` holds a folder per person, or such a folder. Without it, LFW is downloaded.
+    A named scorer is fitted inside each fold; by default a calibrated model uses its own.
     """
-    check_scorer(scorer, pca)
-    loaded, runtime = load_model(model), runtime or _EXACT
+    loaded, runtime = load_cascade(model), runtime or Runtime()
+    uses_own = loaded.judges and not (scorer or pca)
+    method = None if uses_own else Method(scorer or "pca-cosine", pca, start)
     folder = Path(images) if images else lfw.download_lfw()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that holds LFW's photos.")
@@ -62,18 +60,17 @@ def evaluate_lfw(
     listed = lfw.read_pairs(pairs_file)
     photos = lfw.find_photos(folder, listed.names)
 
-    template = loaded.preprocessing.template
     finding = Finding(landmarks, detector, "central", aligned, default_crop=True)
     try:
-        reader = FaceReader(photos, template, finding, runtime.cores)
+        reader = loaded.reader(photos, finding, runtime.cores)
     except NoDetectorError:
         if not (published := lfw.find_beside(folder, _LFW_LANDMARKS)):
             raise
         log.warning("The detector could not be downloaded, so %s gives the landmarks.", published)
-        reader = FaceReader(photos, template, replace(finding, landmarks=published), runtime.cores)
+        reader = loaded.reader(photos, replace(finding, landmarks=published), runtime.cores)
 
     benchmark = "LFW View 2" if file_digest(pairs_file) == lfw.VIEW_2 else pairs_file.name
-    report = _evaluate(loaded, photos, listed.pairs, reader, runtime, scorer, pca, mirror=mirror)
+    report = assess(loaded, Benchmark(photos, listed.pairs, reader), runtime, method, mirror)
     protocol = "restricted, with labelled outside data: no name in LFW is used for fitting"
     report = replace(
         report,
@@ -83,23 +80,28 @@ def evaluate_lfw(
     return _written(report, out)
 
 
-def evaluate_held_out(model: Model, faces: AlignedSet, out: Path) -> Report:
-    """Score a model on the people that an aligned set kept out of training."""
-    held_out = [face for face in faces.faces() if face.split == "held-out"]
-    photos, runtime = [faces.root / face.file for face in held_out], _EXACT
-    pairs = sample_pairs([face.person for face in held_out])
+def evaluate_held_out(
+    model: Cascade, root: Path, faces: Sequence[Face], method: Method | None, out: Path
+) -> Report:
+    """Score a model on faces that the aligned set at `root` kept out of training."""
+    pairs, runtime = sample_pairs(np.array([face.person for face in faces])), Runtime()
     used, index = np.unique([pairs.first, pairs.second], return_inverse=True)
-    photos, pairs = [photos[i] for i in used], replace(pairs, first=index[0], second=index[1])
-    reader = FaceReader(photos, model.preprocessing.template, Finding(), runtime.cores)
-    report = _evaluate(model, photos, pairs, reader, runtime, "pca-cosine", KEPT_VARIANCE)
+    photos, pairs = (
+        [root / faces[n].file for n in used],
+        replace(pairs, first=index[0], second=index[1]),
+    )
+    benchmark = Benchmark(photos, pairs, model.reader(photos, Finding(), runtime.cores))
+    report = assess(model, benchmark, runtime, method)
     # What no learning at all achieves, so that the figure can be read.
     small = (cv2.resize(read_image(x), (24, 24), interpolation=cv2.INTER_AREA) for x in photos)
     pixels = np.array([image.mean(axis=2).ravel() for image in small], np.float32)
-    baseline = {"raw pixels": _outcome("pca-cosine", pixels, pairs, KEPT_VARIANCE)}
     report = replace(
         report,
-        title=f"{model.label} on {faces.held_out_people} people it has not seen",
-        outcomes={**report.outcomes, **baseline},
+        title=f"{model.label} on {len({face.person for face in faces})} people it has not seen",
+        outcomes={
+            **report.outcomes,
+            "raw pixels": benchmark.fitted(Method("pca-cosine"), [pixels]),
+        },
         method={"protocol": "balanced pairs, in folds that share no person", **report.method},
     )
     return _written(report, out)
@@ -120,53 +122,6 @@ def evaluate_scores(scores: StrPath, *, out: StrPath | None = None) -> Report:
         notes * (outcome.roc.area < 0.4),
     )
     return _written(report, out)
-
-
-def _evaluate(
-    model: Model,
-    photos: Sequence[Path],
-    pairs: Pairs,
-    reader: FaceReader,
-    runtime: Runtime,
-    scorer: str,
-    keep: float,
-    *,
-    mirror: bool = True,
-) -> Report:
-    runtime = runtime.settled(model)
-    embeddings = embed_cached(model, photos, reader, runtime, mirror=mirror)
-    features = np.stack([embedding.feature for embedding in embeddings])
-    scorers = dict.fromkeys((scorer, "cosine"))
-    default_crops = sum(embedding.default_crop for embedding in embeddings)
-    method = {
-        "model": str(model.folder),
-        "model_digest": model.digest[:16],
-        "engine": runtime.engine,
-        "precision": runtime.precision,
-        "photos": len(photos),
-        "alignment": f"{model.preprocessing.template.name}: {reader.description}",
-        "default_crops": default_crops,
-        "mirror": mirror,
-        "dimensions": features.shape[1],
-    }
-    if scorer == "pca-cosine":
-        kept = f"{keep:.0f} dimensions" if keep > 1 else f"{100 * keep:g}% of the variance"
-        method["pca"] = f"{kept}, fitted for each fold on the photos of the others"
-    notes = [model.note] if model.note else []
-    if default_crops:
-        notes.append(f"No face was found in {default_crops} photos, so their middle was used.")
-    names = ["/".join(photo.parts[-2:]) for photo in photos]
-    return Report(
-        model.label,
-        {name: _outcome(name, features, pairs, keep) for name in scorers},
-        method,
-        notes,
-        [(names[a], names[b]) for a, b in zip(pairs.first, pairs.second, strict=True)],
-    )
-
-
-def _outcome(scorer: str, features: np.ndarray, pairs: Pairs, keep: float) -> Outcome:
-    return cross_validate(scoring(scorer, features, pairs, keep), pairs.same, pairs.fold)
 
 
 def _written(report: Report, out: StrPath | None) -> Report:

@@ -1,7 +1,6 @@
 """`patchface import` and `patchface export`: models in from anybody, and out to any runtime."""
 
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,18 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from patchface.cascade import load_cascade
 from patchface.faces.alignment import find_template
-from patchface.faces.probes import draw_face
+from patchface.faces.probes import probe
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.writing import new_folder, write_file
-from patchface.model import NET, ONNX, WEIGHTS, Model, Preprocessing, check_input, load_model
+from patchface.model import NET, ONNX, WEIGHTS, Model, Preprocessing, check_input
 from patchface.nets.deploy import embedding_graph, feature_blob, input_blob, to_net
 from patchface.nets.prototxt import read_net, to_text
 from patchface.nets.weights import inference_weights, write_weights
 from patchface.runtime import Runtime, open_net
-
-log = logging.getLogger(__name__)
 
 
 def import_model(
@@ -34,7 +32,6 @@ def import_model(
     mean: float | Sequence[float],
     scale: float,
     feature: str | None = None,
-    note: str = "",
 ) -> Model:
     """Wrap a Caffe net and its weights, or an ONNX file, as a model folder.
 
@@ -58,11 +55,10 @@ def import_model(
         # An ONNX file may leave its sizes open.
         preprocessing = describe(width=shape[2] or target.width, height=shape[1] or target.height)
         check_input((shape[0] or preprocessing.shape[0], *preprocessing.shape[1:]), preprocessing)
-        model = Model(folder, preprocessing, feature, note)
+        model = Model(folder, preprocessing, feature)
         model.write_manifest()
         with open_net(model, Runtime(precision="fp32")) as trial:
-            dimensions = trial(preprocessing([draw_face(target, 0)])).shape[1]
-    log.info("%s: a model that gives %d features, from %r.", out, dimensions, feature)
+            trial(preprocessing([probe(target, 0)]))
     return replace(model, folder=Path(out))
 
 
@@ -87,17 +83,24 @@ def _copy_onnx(path: Path, feature: str | None, folder: Path) -> tuple[tuple[int
     return input_shape(model), feature
 
 
-def export(model: StrPath, out: StrPath, *, precision: str = "fp32") -> Path:
-    """Write the model as ONNX. It takes preprocessed faces, and its metadata says how."""
+def export(model: StrPath, out: StrPath, *, precision: str = "fp32") -> list[Path]:
+    """Write the model as ONNX. It takes preprocessed faces, and its metadata says how.
+
+    The nets of a cascade become one file each, numbered in the order in which they run.
+    """
     from onnx.helper import set_model_props
 
     if precision != "fp32":
         raise InputError(f"Models are exported in fp32, not in {precision}.")
     if Path(out).suffix.lower() != ".onnx":
         raise InputError(f"--out must end in .onnx, and {out} does not.")
-    loaded = load_model(model)
-    fields = loaded.preprocessing.fields() | {"landmarks": loaded.preprocessing.template.points}
-    exported = loaded.to_onnx()
-    set_model_props(exported, {"patchface": json.dumps(fields)})
-    write_file(Path(out), exported.SerializeToString())
-    return Path(out)
+    nets, path = load_cascade(model).nets, Path(out)
+    paths = (
+        [path.with_stem(f"{path.stem}-{n + 1}") for n in range(len(nets))] if nets[1:] else [path]
+    )
+    for net, path in zip(nets, paths, strict=True):
+        fields = net.preprocessing.fields() | {"landmarks": net.preprocessing.template.points}
+        exported = net.to_onnx()
+        set_model_props(exported, {"patchface": json.dumps(fields)})
+        write_file(path, exported.SerializeToString())
+    return paths

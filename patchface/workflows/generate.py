@@ -1,20 +1,25 @@
 """`patchface gen`: write an architecture's nets and solvers."""
 
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.writing import write_file
-from patchface.gen.architectures import find_architecture
+from patchface.gen.architectures import Architecture, find_architecture
 from patchface.gen.render import SIGNATURE, Rendering, render
 from patchface.gen.settings import Data, Settings
+
+if TYPE_CHECKING:
+    from patchface.faces.aligned_set import AlignedSet
 
 
 def generate(
     architecture: str,
     out: StrPath,
     *,
-    data: StrPath | None = None,
+    data: StrPath | Data | None = None,
     settings: Settings | None = None,
     relative: bool = False,
 ) -> Rendering:
@@ -23,19 +28,12 @@ def generate(
     Paths in them are absolute, so that Caffe can be run from anywhere, unless `relative`.
     """
     design, folder = find_architecture(architecture), Path(out)
-    lists = Data()
-    if data is not None:
+    if isinstance(data, str | PathLike):
         from patchface.faces.aligned_set import read_set
-        from patchface.faces.alignment import find_template
 
-        faces = read_set(Path(data))
-        faces.require(find_template(design.template), design.name)
-        if faces.people < 2:
-            raise InputError(f"{data} has {faces.people} person to train on. It takes at least 2.")
-        root = faces.root if relative else faces.root.resolve()
-        lists = Data(root, faces.people, faces.validation_images)
+        data = lists_of(read_set(Path(data) if relative else Path(data).resolve()), design)
     rendering = render(
-        design, settings or Settings(), lists, folder if relative else folder.resolve()
+        design, settings or Settings(), data or Data(), folder if relative else folder.resolve()
     )
     for path in (folder / name for name in rendering.files):
         if path.exists() and not path.read_bytes().startswith(SIGNATURE.encode()):
@@ -45,3 +43,15 @@ def generate(
     # Caffe aborts if this folder is missing, and git keeps only folders that hold a file.
     write_file(folder / "snapshots" / ".gitignore", "*\n!.gitignore\n")
     return rendering
+
+
+def lists_of(faces: "AlignedSet", design: Architecture) -> Data:
+    """An aligned set's lists, if the architecture can train on them."""
+    from patchface.faces.alignment import find_template
+
+    faces.require(find_template(design.template), design.name)
+    if faces.people < 2:
+        raise InputError(
+            f"{faces.root} has {faces.people} person to train on. It takes at least 2."
+        )
+    return Data(faces.root, faces.people, faces.validation_images)

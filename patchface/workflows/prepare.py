@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import zlib
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +15,7 @@ from patchface.faces import aligned_set as sets
 from patchface.faces.aligned_set import AlignedSet, Face
 from patchface.faces.alignment import Template, align, find_template
 from patchface.faces.images import PhotoError, read_image
-from patchface.faces.listing import Photo, Skipped, list_photos, read_exclusion
+from patchface.faces.listing import Photo, Skipped, list_photos, people_named_in
 from patchface.faces.locating import Finding, Locator, open_locator
 from patchface.files import StrPath
 from patchface.files.cache import digest
@@ -73,7 +74,7 @@ def prepare(
         _report_skipped(faces.root / "skipped.csv", skipped)
         if not found:
             raise InputError(f"No face could be aligned. {faces.root / 'skipped.csv'} says why.")
-        faces = _finish(faces, found, hold_out, digest(stamps, target))
+        faces = _finish(faces, found, hold_out)
     log.info(
         "%s: %s faces of %s people to train on, and %s people held out.",
         *(faces.root, f"{faces.images:,}", f"{faces.people:,}", faces.held_out_people),
@@ -101,11 +102,12 @@ def _select(source: Path, exclude: StrPath | None) -> tuple[list[Photo], list[Sk
     photos, skipped = list_photos(source)
     _refuse_aligned([photo.path for photo in photos])
     if exclude is not None:
-        excluded = read_exclusion(Path(exclude))
-        dropped = [photo for photo in photos if excluded(photo.person)]
-        log.info("Excluding %d people named in %s.", len({x.person for x in dropped}), exclude)
-        skipped += [Skipped(photo.name, "its person is excluded") for photo in dropped]
-        photos = [photo for photo in photos if not excluded(photo.person)]
+        excluded = people_named_in(Path(exclude), {photo.person for photo in photos})
+        log.info("Excluding %d people named in %s.", len(excluded), exclude)
+        skipped += [
+            Skipped(x.name, "its person is excluded") for x in photos if x.person in excluded
+        ]
+        photos = [photo for photo in photos if photo.person not in excluded]
     if not photos:
         raise InputError(f"{exclude} excludes everybody.")
     return photos, skipped
@@ -155,9 +157,9 @@ def _align_all(
 
     with open_store(faces.root / ".journal.sqlite") as journal:
         for index, (photo, file) in enumerate(zip(photos, files, strict=True)):
-            stamp, landmarks = json.loads(journal.get(file) or "[null, null]")
+            stamp, *made = json.loads(journal.get(file) or "[null]")
             if stamp == stamps[index] and (faces.root / file).exists():
-                results[index] = Face(file, photo.person, photo.name, landmarks)
+                results[index] = Face(file, photo.person, photo.name, *made)
         waiting = [index for index in range(len(photos)) if index not in results]
         with (
             closing(in_order(work, waiting, cores)) as aligned,
@@ -165,7 +167,8 @@ def _align_all(
         ):
             for index, result in zip(waiting, aligned, strict=True):
                 if isinstance(result, Face):
-                    journal.put(result.file, json.dumps([stamps[index], result.landmarks]).encode())
+                    entry = [stamps[index], result.landmarks, result.checksum]
+                    journal.put(result.file, json.dumps(entry).encode())
                 results[index] = result
                 bar.advance()
         kept = {result.file for result in results.values() if isinstance(result, Face)}
@@ -185,8 +188,10 @@ def _align_one(
     except PhotoError as error:
         return Skipped(photo.name, error.reason)
     suffix = file.rpartition(".")[2]
-    write_file(root / file, cv2.imencode(f".{suffix}", face.image, _ENCODINGS[suffix])[1].tobytes())
-    return Face(file, photo.person, photo.name, face.landmarks.ravel().round(2).tolist())
+    encoded = cv2.imencode(f".{suffix}", face.image, _ENCODINGS[suffix])[1].tobytes()
+    write_file(root / file, encoded)
+    landmarks = face.landmarks.ravel().round(2).tolist()
+    return Face(file, photo.person, photo.name, landmarks, zlib.crc32(encoded))
 
 
 def _report_skipped(path: Path, skipped: list[Skipped]) -> None:
@@ -198,7 +203,7 @@ def _report_skipped(path: Path, skipped: list[Skipped]) -> None:
             log.warning("  %s%s: %s", example, f" and {count - 1} more" * (count > 1), reason)
 
 
-def _finish(faces: AlignedSet, found: list[Face], hold_out: int | None, made_of: str) -> AlignedSet:
+def _finish(faces: AlignedSet, found: list[Face], hold_out: int | None) -> AlignedSet:
     splits = sets.assign_splits(found, hold_out)
     found = [replace(face, split=split) for face, split in zip(found, splits, strict=True)]
     faces = replace(
@@ -208,7 +213,7 @@ def _finish(faces: AlignedSet, found: list[Face], hold_out: int | None, made_of:
         images=splits.count("train"),
         validation_images=splits.count("val"),
         held_out_people=len({face.person for face in found if face.split == "held-out"}),
-        content=digest(made_of, splits),
+        content=digest([(face.person, face.checksum, face.split) for face in found]),
     )
     faces.write_manifest()
     return faces

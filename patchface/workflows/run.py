@@ -1,50 +1,49 @@
-"""`patchface run`: from photos to a trained model and its report."""
+"""`patchface run`: from photos to a trained, calibrated model and its report."""
 
-import json
 import logging
-import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from patchface.cascade import Cascade, load_cascade, save_cascade
+from patchface.eval.calibration import people_needed
+from patchface.eval.fitting import Method
 from patchface.eval.report import Report
 from patchface.faces.aligned_set import MANIFEST, AlignedSet, read_set
+from patchface.faces.listing import list_photos
+from patchface.faces.locating import Finding
+from patchface.faces.patches import CANDIDATES
 from patchface.files import StrPath
 from patchface.files.errors import InputError
-from patchface.files.text import read_manifest, write_json
+from patchface.files.text import write_json
 from patchface.files.writing import exclusive, is_vacant
-from patchface.gen.architectures import Architecture, find_architecture
-from patchface.gen.recipes import MEAN, SCALE
+from patchface.gen.architectures import find_architecture
 from patchface.gen.settings import Settings
-from patchface.model import WEIGHTS, Model, load_model
+from patchface.runtime import Runtime
+from patchface.workflows import cascade_run
+from patchface.workflows.calibrate import fit
 from patchface.workflows.engine_choice import choose_engine
 from patchface.workflows.evaluate import evaluate_held_out
-from patchface.workflows.exchange import import_model
-from patchface.workflows.generate import generate
+from patchface.workflows.net_run import FORMAT, RECORD, NetRun, Trainer
 from patchface.workflows.prepare import SAMPLE, prepare
 from patchface.workflows.train import train
 
 log = logging.getLogger(__name__)
 
-RECORD, _FORMAT = "run.json", 1
+CASCADE = "cascade"
 
-_SAMPLE_SETTINGS: dict[str, Any] = {
-    "width": 0.25,
-    "size": 112,
-    "batch": 16,
-    "iterations": 300,
-    "rate": 0.01,
-}
+_SAMPLE: dict[str, Any] = {"width": 0.25, "size": 112, "batch": 16, "iterations": 300, "rate": 0.01}
+_CASCADE_SAMPLE: dict[str, Any] = _SAMPLE | {"size": 40, "iterations": 200}
 _SAMPLE_NOTE = (
-    "This is a sample: a narrow net, briefly trained on 28 people of the ORL set (Olivetti "
+    "This is a sample: narrow, and briefly trained on a few people of the ORL set (Olivetti "
     "Research Laboratory). It shows that the pipeline works, and is not a usable model."
 )
 
 
 @dataclass(frozen=True)
 class Run:
-    model: Model
+    model: Cascade
     report: Report | None
     """None if the data had too few people to hold any out."""
 
@@ -60,26 +59,45 @@ def run(
     gpus: Sequence[int] = (),
     landmarks: StrPath | None = None,
     detector: StrPath | None = None,
+    candidates: int = len(CANDIDATES),
+    keep: int = cascade_run.KEPT,
     restart: bool = False,
 ) -> Run:
-    """Prepare, generate, train both stages, and report on held-out people.
+    """Prepare, generate, train, calibrate, and report on held-out people.
 
+    `architecture` may be "cascade", which trains `candidates` patches and keeps `keep` of them.
     `data` is a folder per person, a list, or an aligned set; without it a small sample runs.
     A second call continues the first, and `restart` deletes its snapshots and models instead.
     """
-    design, settings = find_architecture(architecture), settings or Settings()
+    name, settings = architecture.lower(), settings or Settings()
+    is_cascade = name == CASCADE
+    design = cascade_run.FIRST if is_cascade else find_architecture(name)
+    cascade_run.check_counts(candidates, keep)
     if data is None:
-        unset = {k: v for k, v in _SAMPLE_SETTINGS.items() if getattr(settings, k) is None}
-        settings = replace(settings, **unset)
+        sample = _CASCADE_SAMPLE if is_cascade else _SAMPLE
+        settings = replace(
+            settings, **{k: v for k, v in sample.items() if getattr(settings, k) is None}
+        )
     engine = choose_engine(engine)
     if engine == "caffe" and len(gpus) > 1:
         settings = _for_several_gpus(settings, settings.batch or design.recipe.batch, len(gpus))
-    root = Path(out or f"runs/{design.name}{'' if data else '-sample'}")
+    root = Path(out or f"runs/{name}{'' if data else '-sample'}")
     if not (is_vacant(root) or (root / RECORD).exists()):
         raise InputError(f"{root} holds other files. Name an empty --out.")
-    _announce(design, data, root)
+    if data is not None and not Path(data).exists():
+        raise InputError(f"{data} does not exist.")
+    stages = " and then ".join(f"{stage.name} loss" for stage in design.recipe.stages())
+    nets = (
+        f"{design.name}, and {cascade_run.LATER.name} on {candidates} patches,"
+        if is_cascade
+        else name
+    )
+    _announce(name, data, root, f"train {nets} with {stages}")
     if not (root / RECORD).exists():
-        write_json(root / RECORD, {"format": _FORMAT})
+        write_json(root / RECORD, {"format": FORMAT})
+
+    def trainer(solver: Path, weights: Sequence[Path]) -> Path | None:
+        return train(solver, engine=engine, precision=precision, gpus=gpus, weights=weights)
 
     with exclusive(root / ".lock"):
         if data and Path(data, MANIFEST).exists():
@@ -91,20 +109,44 @@ def run(
                 template=design.template,
                 landmarks=landmarks,
                 detector=detector,
+                hold_out=_cascade_hold_out(data) if is_cascade else None,
             )
-        solvers = _generate_once(design, settings, faces, root, restart=restart)
-        weights: list[Path] = []
-        for stage, name in zip(design.recipe.stages(), ("softmax-model", "model"), strict=True):
-            solver = solvers / f"{stage.file_prefix}solver.prototxt"
-            trained = train(solver, engine=engine, precision=precision, gpus=gpus, weights=weights)
-            if trained is None:
-                raise InputError(f"{solver} saves no last snapshot. Remove snapshot_after_train.")
-            note, weights = "" if data else _SAMPLE_NOTE, [trained]
-            model = _package(design, solvers / "deploy.prototxt", trained, root / name, note)
-        if not faces.held_out_people:
-            log.warning("There is no report, since %s holds no people out.", faces.root)
-            return Run(model, None)
-        return Run(model, evaluate_held_out(model, faces, root / "report"))
+        note = "" if data else _SAMPLE_NOTE
+        if not is_cascade:
+            return _run_net(NetRun(design, settings, faces, root, note), faces, trainer, restart)
+        model, unseen = cascade_run.train_cascade(
+            faces, settings, root, trainer, note, candidates=candidates, keep=keep, restart=restart
+        )
+        return Run(model, evaluate_held_out(model, faces.root, unseen, None, root / "report"))
+
+
+def _run_net(net: NetRun, faces: AlignedSet, trainer: Trainer, restart: bool) -> Run:
+    net.set_up(restart=restart)
+    model = load_cascade(net.train(trainer).folder)
+    if not (held_out := [face for face in faces.faces() if face.split == "held-out"]):
+        log.warning("There is no threshold and no report, since %s holds nobody out.", faces.root)
+        return Run(model, None)
+    if not model.judges:
+        method = Method(net.design.scorer)
+        method = method if faces.held_out_people >= people_needed(method) else Method("cosine")
+        photos, people = [faces.root / x.file for x in held_out], [x.person for x in held_out]
+        model = fit(model, photos, people, method, Finding(), Runtime())
+        save_cascade(model, model.folder)
+    # These people calibrated the model, so its report fits a scorer afresh for each fold.
+    report = evaluate_held_out(
+        model, faces.root, held_out, Method("pca-cosine"), net.root / "report"
+    )
+    return Run(model, report)
+
+
+def _cascade_hold_out(data: StrPath | None) -> int:
+    """The cascade paper keeps a tenth of its people for the metrics."""
+    people = len({photo.person for photo in list_photos(Path(data))[0]}) if data else None
+    if people is not None and people < cascade_run.PEOPLE_NEEDED + 2:
+        raise InputError(
+            f"The cascade needs {cascade_run.PEOPLE_NEEDED + 2} people; {data} has {people}."
+        )
+    return max((people or 0) // 10, cascade_run.PEOPLE_NEEDED)
 
 
 def _for_several_gpus(settings: Settings, batch: int, gpus: int) -> Settings:
@@ -114,53 +156,12 @@ def _for_several_gpus(settings: Settings, batch: int, gpus: int) -> Settings:
     return replace(settings, batch=batch // gpus, stock_layers=True)
 
 
-def _announce(design: Architecture, data: StrPath | None, root: Path) -> None:
+def _announce(name: str, data: StrPath | None, root: Path, training: str) -> None:
     if data is None:
-        log.info("No data was named, so this is a sample of %s, which takes minutes.", design.name)
+        log.info("No data was named, so this is a sample of %s, which takes minutes.", name)
         log.info("It shows the pipeline and does not give a usable model; for one, set DATA.")
     log.info(
-        "In %s it will: align %s; generate %s; train it with softmax, then with centre loss; and "
-        "report on people it has not seen. Stop it at any time: the same command continues.",
-        *(root, data or "the ORL faces", design.name),
-    )
-
-
-def _generate_once(
-    design: Architecture, settings: Settings, faces: AlignedSet, root: Path, *, restart: bool
-) -> Path:
-    """Write the solvers, or keep those of the run that is being continued, with any edits."""
-    folder = root / "solvers"
-    wanted = {"architecture": design.name, "data": faces.content} | asdict(settings)
-    wanted = json.loads(json.dumps(wanted))
-    places = [str(root.resolve()), str(faces.root.resolve())]
-    before = read_manifest(root / RECORD, _FORMAT, dict)
-    changed = [name for name, value in wanted.items() if before.get(name, value) != value]
-    if restart:
-        for name in ("solvers/snapshots", "softmax-model", "model", "report"):
-            shutil.rmtree(root / name, ignore_errors=True)
-    elif changed and any(folder.glob("snapshots/*.solverstate")):
-        raise InputError(
-            f"{root} was trained with other {', '.join(changed)}. Name another --out, or pass "
-            "--restart to delete its snapshots and models."
-        )
-    if restart or changed or before.get("places") != places or not folder.exists():
-        log.info("%s", generate(design.name, folder, data=faces.root, settings=settings))
-        write_json(root / RECORD, {"format": _FORMAT, **wanted, "places": places})
-    return folder
-
-
-def _package(design: Architecture, deploy: Path, weights: Path, folder: Path, note: str) -> Model:
-    if (folder / WEIGHTS).exists():
-        if (folder / WEIGHTS).stat().st_mtime >= weights.stat().st_mtime:
-            return load_model(folder)
-        shutil.rmtree(folder)  # of an earlier snapshot, which is still kept
-    return import_model(
-        folder,
-        net=deploy,
-        weights=weights,
-        template=design.template,
-        channels="bgr",
-        mean=MEAN,
-        scale=SCALE,
-        note=note,
+        "In %s it will: align %s; %s; calibrate; and report on people it has not seen. Stop it at "
+        "any time: the same command continues.",
+        *(root, data or "the ORL faces", training),
     )

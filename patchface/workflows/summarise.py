@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchface.files import StrPath
+from patchface.files.errors import InputError
 from patchface.gen.architectures import ARCHITECTURES
 from patchface.nets import costs, geometry
 from patchface.nets.graph import IMAGE_SOURCES, Graph, Node, build_graph
@@ -74,6 +75,10 @@ def _definition(net: StrPath) -> Message:
 
         files = render(ARCHITECTURES[str(net)], Settings(), Data(), Path()).files
         return parse_net(files["train_val.prototxt"])
+    if nets := sorted(path.glob("nets/*/deploy.prototxt")):
+        raise InputError(
+            f"{path} has several nets. Name one: {', '.join(str(x.parent) for x in nets)}."
+        )
     return read_net(path / "deploy.prototxt" if path.is_dir() else path)
 
 

@@ -1,6 +1,7 @@
 """`patchface train`: run a solver on either engine, and continue it if it was stopped."""
 
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from patchface.nets import snapshots
 from patchface.nets.image_list import check_labels
 from patchface.nets.schema import choice
 from patchface.nets.solver import Solver, read_solver
-from patchface.nets.weights import read_weights
+from patchface.nets.weights import all_finite, read_weights
 from patchface.progress import progress
 from patchface.workflows.continuing import starting_point
 from patchface.workflows.engine_choice import (
@@ -138,6 +139,16 @@ def _watch(job: Job, engine: str) -> None:
 
             load_engine(engine)(job, report)
             bar.update(solver.settings.max_iter)
+        final = snapshots.weights_path(
+            snapshots.state_path(solver.prefix, solver.settings.max_iter)
+        )
+        # Caffe shows a loss only now and then, and saves whatever it ends with.
+        if (
+            engine == "caffe"
+            and final.exists()
+            and not all(map(all_finite, read_weights(final).values()))
+        ):
+            check_loss(math.nan, solver.settings.max_iter)
     except DivergedError as error:
         good = snapshots.last_good_iteration(solver.prefix)
         kept = (
@@ -161,4 +172,4 @@ def _plot(path: Path) -> None:
     if len(parts) == 1 and "accuracy" not in parts[0]:  # the only loss is the total
         del curves.values[parts[0]]
     if curves.values:
-        write_file(path.with_suffix(".png"), training_plot(curves.values))
+        write_file(Path(str(path).removesuffix(".log") + ".loss.png"), training_plot(curves.values))

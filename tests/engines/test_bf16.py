@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from layer_cases import batch_norm, conv, image_data, layer, training_net
 
 import patchface
 from patchface.engines.torch.convolution import UnrolledConvolution, suits
@@ -11,7 +12,6 @@ from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import parse_net
 from patchface.nets.snapshots import read_snapshot
 
-from layer_cases import batch_norm, conv, image_data, layer, training_net
 from support import noise_list, write_solver
 
 

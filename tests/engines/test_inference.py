@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from layer_cases import CASES, conv, deploy_net, layer, pool
 
 import patchface
 from patchface.engines.onnx.layers import LOWERINGS
@@ -16,7 +17,6 @@ from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import parse_net
 from patchface.nets.weights import inference_weights
 
-from layer_cases import CASES, conv, deploy_net, layer, pool
 from support import ROOT, in_pycaffe, relative_error
 
 TORCH_DEVICES = {"torch": None} | ({"gpu": 0} if torch.cuda.is_available() else {})

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from layer_cases import image_data, layer
 from scipy import stats
 
 from patchface.engines.torch.blobs import Blobs
@@ -12,7 +13,6 @@ from patchface.engines.torch.net import Net
 from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import parse_net
 
-from layer_cases import image_data, layer
 from support import in_pycaffe
 
 CPU = torch.device("cpu")

@@ -13,20 +13,6 @@ import lmdb
 import numpy as np
 import pytest
 import torch
-
-import patchface
-from patchface.engines.job import TOTAL, Curves, Job
-from patchface.engines.torch import training
-from patchface.engines.torch.blobs import Blobs
-from patchface.engines.torch.fed_graph import FedGraph
-from patchface.engines.torch.layers import LOWERINGS
-from patchface.engines.torch.updates import learning_rate
-from patchface.nets.graph import build_graph
-from patchface.nets.prototxt import parse_net
-from patchface.nets.schema import BlobProto, Datum
-from patchface.nets.snapshots import read_snapshot, state_path, write_snapshot
-from patchface.nets.solver import read_solver
-
 from layer_cases import (
     CASES,
     SIZES,
@@ -38,6 +24,21 @@ from layer_cases import (
     layer,
     training_net,
 )
+
+import patchface
+from patchface.engines.job import TOTAL, Curves, Job
+from patchface.engines.torch import training
+from patchface.engines.torch.blobs import Blobs
+from patchface.engines.torch.fed_graph import FedGraph
+from patchface.engines.torch.layers import LOWERINGS
+from patchface.engines.torch.updates import learning_rate
+from patchface.gen.architectures import ARCHITECTURES
+from patchface.nets.graph import build_graph
+from patchface.nets.prototxt import parse_net
+from patchface.nets.schema import BlobProto, Datum
+from patchface.nets.snapshots import read_snapshot, state_path, write_snapshot
+from patchface.nets.solver import read_solver
+
 from support import noise_list, set_fields, write_solver
 
 _ATTEMPTS = 20
@@ -177,10 +178,13 @@ def test_each_layer(judge, case, lists, tmp_path):
     assert_each_step_agrees(judge, write_solver(tmp_path, net))
 
 
-@pytest.mark.parametrize("stage", ["", "finetune_"])
-def test_each_architecture_across_a_rate_change(judge, architecture, stage, faces, tmp_path):
+@pytest.mark.parametrize(
+    ("architecture", "stage"),
+    [(name, stage.file_prefix) for name, x in ARCHITECTURES.items() for stage in x.recipe.stages()],
+)
+def test_each_architecture_across_a_rate_change(judge, architecture, stage, sets, tmp_path):
     settings = patchface.Settings(width=0.125, size=75, batch=6, rate=0.01)
-    patchface.generate(architecture, tmp_path, data=faces.root, settings=settings)
+    patchface.generate(architecture, tmp_path, data=sets[architecture].root, settings=settings)
     net = tmp_path / f"{stage}train_val.prototxt"
     text = re.sub("(mirror|shuffle): true", r"\1: false", net.read_text())
     net.write_text(text.replace("dropout_ratio: 0.5", "dropout_ratio: 0"))

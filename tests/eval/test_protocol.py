@@ -1,21 +1,25 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
 from patchface import InputError
+from patchface.eval.fitting import SCORERS, Method, scoring
 from patchface.eval.pairs import sample_pairs
 from patchface.eval.pca import fit_pca
 from patchface.eval.protocol import cross_validate
-from patchface.eval.scorers import SCORERS, scoring
 
 PEOPLE = np.repeat(np.arange(40), 5)
-PAIRS = sample_pairs([f"person {n}" for n in PEOPLE])
+PAIRS = sample_pairs(PEOPLE)
 RANDOM = np.random.default_rng(0)
 FEATURES = np.float32(RANDOM.normal(size=(40, 16))[PEOPLE] + RANDOM.normal(3, 0.7, (200, 16)))
 
 
 def outcome(scorer, features=FEATURES, same=PAIRS.same):
-    return cross_validate(scoring(scorer, features, PAIRS, 0.9), same, PAIRS.fold)
+    return cross_validate(
+        scoring(Method(scorer, 0.9), features, [16], replace(PAIRS, same=same)), same, PAIRS.fold
+    )
 
 
 def test_sampled_folds_are_balanced_and_share_nobody():
@@ -55,8 +59,9 @@ def test_the_standard_error_is_of_the_mean():
     assert (result.accuracy, result.standard_error) == (0.875, 0.125)
 
 
-def test_identical_features_score_chance():
-    assert outcome("pca-cosine", np.ones((200, 16), "f")).accuracy == 0.5
+@pytest.mark.parametrize("scorer", SCORERS)
+def test_identical_features_score_chance(scorer):
+    assert outcome(scorer, np.ones((200, 16), "f")).accuracy == 0.5
 
 
 @pytest.mark.parametrize(

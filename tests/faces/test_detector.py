@@ -50,3 +50,12 @@ def test_without_a_download_the_message_says_how_to_name_a_file(tmp_path):
     (tmp_path / "page.onnx").write_text("<html>")
     with pytest.raises(InputError, match="not a YuNet detector"):
         Detector(tmp_path / "page.onnx", 1)
+
+
+def test_a_verdict_needs_a_face_that_stands_out(shared, portraits):
+    pair = np.hstack([portraits[0], portraits[2]])
+    with pytest.raises(InputError, match=r"none stands out.*--face"):
+        locate(shared, pair, "dominant")
+    pair[:, 250:] = 0
+    pair[:110, 390:] = cv2.resize(portraits[2], (110, 110))
+    assert locate(shared, pair, "dominant")[2, 0] < 250

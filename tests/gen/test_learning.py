@@ -6,23 +6,27 @@ import numpy as np
 import pytest
 
 import patchface
+from patchface.gen.architectures import ARCHITECTURES
+from patchface.gen.recipes import RESNET
 from patchface.nets.weights import read_weights
 
 from support import set_fields
 
 
 def narrow(architecture, faces, folder, **settings):
-    settings = {"width": 0.125, "size": 67, "batch": 12} | settings
+    settings = {"width": 0.125, "size": 48, "batch": 12} | settings
     patchface.generate(
         architecture, folder, data=faces.root, settings=patchface.Settings(**settings)
     )
     return folder / "solver.prototxt", folder / "finetune_solver.prototxt"
 
 
-def test_each_architecture_overfits_a_tiny_set(caffe, architecture, faces, tmp_path):
-    # With dropout on so few units, the AlexNets need more steps, which are also cheaper.
-    steps = 600 if "alex" in architecture else 150
-    solver, _ = narrow(architecture, faces, tmp_path, iterations=steps)
+def test_each_architecture_overfits_a_tiny_set(caffe, architecture, sets, tmp_path):
+    # Nets without BatchNorm need more steps, which are also cheaper.
+    faces, steps = sets[architecture], 150 if ARCHITECTURES[architecture].recipe is RESNET else 600
+    solver, _ = narrow(
+        architecture, faces, tmp_path, iterations=steps, size=67 if "alex" in architecture else 48
+    )
     # The test phase is pointed at the training faces, where dropout and stale statistics show.
     net = tmp_path / "train_val.prototxt"
     net.write_text(net.read_text().replace("val.txt", "train.txt"))
@@ -37,9 +41,7 @@ def test_each_architecture_overfits_a_tiny_set(caffe, architecture, faces, tmp_p
 def test_centre_loss_moves_its_centres_and_shrinks_each_person(
     caffe, stock_layers, faces, tmp_path
 ):
-    softmax, centre = narrow(
-        "resnet18", faces, tmp_path, stock_layers=stock_layers, iterations=150, size=48
-    )
+    softmax, centre = narrow("resnet18", faces, tmp_path, stock_layers=stock_layers, iterations=150)
     first = patchface.train(softmax, engine="caffe")
     second = patchface.train(centre, engine="caffe", weights=[first])
     spreads = []

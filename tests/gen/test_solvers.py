@@ -16,6 +16,10 @@ from patchface.nets.solver import read_solver
 
 from support import ROOT, in_pycaffe, set_fields
 
+PATCH_PAPER = pytest.mark.parametrize(
+    "architecture", [x for x in ARCHITECTURES if "facenet" not in x]
+)
+
 # (side, channels) of each row of the paper's Tables 1 and 2.
 TABLES = {
     "alex": (
@@ -35,13 +39,13 @@ TABLES = {
 
 
 @pytest.fixture
-def checkout(faces, tmp_path, monkeypatch):
+def checkout(architecture, sets, tmp_path, monkeypatch):
     """A working directory with solvers/ and prepared data."""
     shutil.copytree(
         ROOT / "solvers", tmp_path / "solvers", ignore=shutil.ignore_patterns("*_iter_*")
     )
     (tmp_path / "data").mkdir()
-    (tmp_path / "data/train").symlink_to(faces.root)
+    (tmp_path / "data/train").symlink_to(sets[architecture].root)
     monkeypatch.chdir(tmp_path)
     return Path("solvers")
 
@@ -54,6 +58,7 @@ def test_the_committed_files_are_not_stale(architecture):
     assert (ROOT / folder / "snapshots/.gitignore").exists()
 
 
+@PATCH_PAPER
 def test_the_solvers_have_the_papers_settings(architecture, checkout):
     rate, decay = (0.01, 5e-4) if "alex" in architecture else (0.05, 1e-4)
     for prefix, factor in (("", 1), ("finetune_", 0.1)):
@@ -65,6 +70,7 @@ def test_the_solvers_have_the_papers_settings(architecture, checkout):
     assert patchface.summarise(net).training_bytes < 0.85 * 12e9
 
 
+@PATCH_PAPER
 def test_caffe_loads_every_file_and_finds_the_papers_sizes(caffe, architecture, checkout):
     paths = [str(path) for path in sorted((checkout / architecture).glob("*.prototxt"))]
     loaded = in_pycaffe(caffe, "blob_shapes", paths)
@@ -94,7 +100,14 @@ def test_caffe_by_hand_trains_continues_and_fine_tunes_at_paper_size(caffe, arch
 
     def caffe_train(prefix, steps, *flags):
         solver = folder / f"{prefix}solver.prototxt"
-        set_fields(solver, max_iter=steps, iter_size=1, display=1, base_lr=1e-4)
+        set_fields(
+            solver,
+            max_iter=steps,
+            iter_size=1,
+            display=1,
+            base_lr=1e-4,
+            snapshot_after_train=str(not flags).lower(),
+        )
         log = subprocess.run(
             [caffe.program, "train", "--solver", solver, *flags],
             capture_output=True,
@@ -107,6 +120,30 @@ def test_caffe_by_hand_trains_continues_and_fine_tunes_at_paper_size(caffe, arch
 
     first = folder / "snapshots/softmax_iter_1"
     caffe_train("", 1)
-    assert "Iteration 0 " not in caffe_train("", 2, "--snapshot", f"{first}.solverstate")
-    assert "centre_loss = " in caffe_train("finetune_", 1, "--weights", f"{first}.caffemodel")
+    if architecture == "joint-res":  # the README's example
+        assert "Iteration 0 " not in caffe_train("", 2, "--snapshot", f"{first}.solverstate")
+    if ARCHITECTURES[architecture].recipe.centre_loss:
+        assert "centre_loss = " in caffe_train("finetune_", 1, "--weights", f"{first}.caffemodel")
     shutil.rmtree(folder / "snapshots")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "convolutions", "pools"), [("mfm-facenet", 9, 4), ("res-facenet", 26, 5)]
+)
+def test_caffe_counts_the_cascade_papers_layers(caffe, architecture, convolutions, pools, checkout):
+    paths = [str(checkout / architecture / f"{name}.prototxt") for name in ("solver", "deploy")]
+    trained, deployed = in_pycaffe(caffe, "blob_shapes", paths).values()
+    assert [trained["types"].count(x) for x in ("Convolution", "Pooling", "InnerProduct")] == [
+        convolutions,
+        pools,
+        2,
+    ]
+    assert deployed["data"] == (1, 3, 160, 125)
+
+
+def test_res_facenet_costs_twelve_mfm_facenets():
+    costs = [
+        patchface.summarise(ROOT / "solvers" / name).multiply_adds
+        for name in ("res-facenet", "mfm-facenet")
+    ]
+    assert round(costs[0] / costs[1]) == 12

@@ -1,4 +1,5 @@
 import pytest
+from layer_cases import batch_norm, conv, crop_data, fc, layer, pool
 
 from patchface import InputError
 from patchface.nets.costs import multiply_adds, parameters
@@ -6,8 +7,6 @@ from patchface.nets.deploy import embedding_graph, feature_blob
 from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import active_layers, parse_net
 from patchface.nets.schema import TEST, TRAIN, NetState
-
-from layer_cases import batch_norm, conv, crop_data, fc, layer, pool
 
 INPUT = layer("Input", "input_param { shape { dim: 10 dim: 4 dim: 9 dim: 7 } }", "", "x")
 

@@ -35,12 +35,13 @@ def blob_shapes(paths):
         shapes[path]["parameters"] = sum(
             blob.count for layer in net.layers if layer.type != "BatchNorm" for blob in layer.blobs
         )
+        shapes[path]["types"] = [layer.type for layer in net.layers]
         del net
     return shapes
 
 
 def randomised(nets):
-    """For each (text, path): save random weights; return three inputs and the last blob for each."""
+    """For each (text, path): save random weights; return three inputs and their last blobs."""
     results = []
     for text, path in nets:
         caffe.set_random_seed(1)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from layer_cases import centre_loss, crop_data, layer
+
 from support import in_pycaffe
 
 RANDOM = np.random.default_rng(0)

@@ -8,12 +8,12 @@ import time
 
 import numpy as np
 import pytest
+from layer_cases import batch_norm, centre_loss, conv, image_data, layer, training_net
 
 import patchface
 from patchface.nets.snapshots import read_snapshot, saved_iterations, state_path
 from patchface.nets.weights import read_weights
 
-from layer_cases import batch_norm, centre_loss, conv, image_data, layer, training_net
 from support import command, noise_list, set_fields, write_solver
 
 LOSSES = layer("SoftmaxWithLoss", "", "scores label", "loss") + centre_loss(3, 0.01, "scores")
@@ -148,3 +148,29 @@ def test_two_processes_learn_what_one_does_from_the_same_halves(batch, iter_size
         else:
             for ours, theirs in zip(found[name], blobs, strict=True):
                 np.testing.assert_allclose(ours, theirs, atol=1e-5, err_msg=name)
+
+
+def test_starting_weights_are_neither_ignored_nor_deleted(images, tmp_path):
+    solver = write_solver(tmp_path, random_net(images))
+    trained = patchface.train(solver, engine="torch")
+    with pytest.raises(patchface.InputError, match="starting weights changed"):
+        patchface.train(solver, engine="torch", weights=[trained])
+    with pytest.raises(patchface.InputError, match="--restart would delete"):
+        patchface.train(solver, engine="torch", weights=[trained], restart=True)
+    assert trained.exists()
+
+
+def test_an_abandoned_branch_is_kept_but_never_continued(images, tmp_path):
+    solver = write_solver(tmp_path, random_net(images), max_iter=8, snapshot=2)
+    patchface.train(solver, engine="torch")
+    abandoned = files_of(tmp_path, 8)
+    assert (
+        patchface.train(set_fields(solver, max_iter=4), engine="torch").name
+        == "run_iter_4.caffemodel"
+    )
+    patchface.train(
+        set_fields(solver, base_lr=0.002), engine="torch", snapshot=state_path(f"{tmp_path}/run", 2)
+    )
+    patchface.train(set_fields(solver, max_iter=8), engine="torch")
+    (aside,) = tmp_path.glob("run.set-aside-*")
+    assert files_of(tmp_path, 8) != abandoned == files_of(aside, 8)

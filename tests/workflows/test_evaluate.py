@@ -87,7 +87,8 @@ def test_no_pair_is_dropped(model, benchmark):
     "text",
     [
         "fold,score,same\n1,0.9,1\n1,0.1,0\n2,0.8,1\n2,0.7,0\n",
-        "My scores\r\nSame;Name;Score;Fold\r\nTRUE;a;0,9;1\r\nFALSE;b;0,1;1\r\nTRUE;c;0,8;2\r\nFALSE;d;0,7;2",
+        "My scores\r\nSame;Name;Score;Fold\r\nTRUE;a;0,9;1\r\nFALSE;b;0,1;1\r\n"
+        "TRUE;c;0,8;2\r\nFALSE;d;0,7;2",
     ],
 )
 def test_scores_from_anywhere(text, tmp_path):
@@ -133,9 +134,12 @@ def test_mobilefacenet_agrees_with_caffe(caffe, shared, mobilefacenet):
     assert np.ptp(theirs.features, axis=0).min() > 0
 
 
-def test_mobilefacenet_reaches_its_published_accuracy_on_lfw(shared, mobilefacenet):
+@pytest.mark.parametrize(
+    ("scorer", "least"), [(None, 0.994), ("joint-bayesian", 0.993), ("large-margin", 0.993)]
+)
+def test_mobilefacenet_reaches_its_published_accuracy_on_lfw(scorer, least, shared, mobilefacenet):
     report = patchface.evaluate_lfw(
-        mobilefacenet, images=shared / "lfw", detector=shared / "models/yunet.onnx"
+        mobilefacenet, images=shared / "lfw", detector=shared / "models/yunet.onnx", scorer=scorer
     )
     assert (len(report.outcome.scores), report.method["default_crops"]) == (6000, 0)
-    assert report.accuracy >= 0.994
+    assert report.accuracy >= least

@@ -21,9 +21,12 @@ from support import relative_error
 FP32 = Runtime(precision="fp32")
 OLD_NET = """
 input: "data" input_dim: 10 input_dim: 3 input_dim: 8 input_dim: 8
-layers { name: "pool" type: POOLING bottom: "data" top: "pool" pooling_param { pool: AVE kernel_size: 8 } }
-layers { name: "fc" type: INNER_PRODUCT bottom: "pool" top: "fc" blobs_lr: 1 blobs_lr: 2 inner_product_param { num_output: 3 } }
-layers { name: "scores" type: INNER_PRODUCT bottom: "fc" top: "scores" inner_product_param { num_output: 9 } }
+layers { name: "pool" type: POOLING bottom: "data" top: "pool"
+  pooling_param { pool: AVE kernel_size: 8 } }
+layers { name: "fc" type: INNER_PRODUCT bottom: "pool" top: "fc"
+  blobs_lr: 1 blobs_lr: 2 inner_product_param { num_output: 3 } }
+layers { name: "scores" type: INNER_PRODUCT bottom: "fc" top: "scores"
+  inner_product_param { num_output: 9 } }
 layers { name: "prob" type: SOFTMAX bottom: "scores" top: "prob" }
 """
 
@@ -90,7 +93,7 @@ def test_an_embedding_depends_on_its_face_alone(model, faces, tmp_path):
 
 
 def test_an_exported_model_runs_elsewhere_and_comes_back(model, faces, tmp_path):
-    path = patchface.export(model.folder, tmp_path / "model.onnx")
+    (path,) = patchface.export(model.folder, tmp_path / "model.onnx")
     expected = patchface.embed(model.folder, faces.root, runtime=FP32)
     how = json.loads(onnx.load(path).metadata_props[0].value)
     pixels = [cv2.resize(cv2.imread(x), (how["width"], how["height"])) for x in expected.paths]

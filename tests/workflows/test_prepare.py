@@ -123,7 +123,7 @@ def test_a_second_run_follows_changed_photos_and_exclusions(own, tmp_path):
     folder, landmarks = own
     before = contents(patchface.prepare(folder, tmp_path / "set", landmarks=landmarks).root)
     shutil.copy(folder / "person0/person0_0002.png", folder / "person0/person0_0001.png")
-    (tmp_path / "drop").write_text("Person5\n")
+    (tmp_path / "drop").write_text("name,why\nPerson5,in LFW\n")
     patchface.prepare(folder, tmp_path / "set", landmarks=landmarks, exclude=tmp_path / "drop")
     after = contents(tmp_path / "set")
     changed = {

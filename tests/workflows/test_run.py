@@ -1,10 +1,14 @@
 import json
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 import patchface
+from patchface.faces.aligned_set import read_set
+from patchface.workflows import cascade_run
 
 from support import ROOT, cli, draw_photos
 
@@ -22,11 +26,49 @@ def test_a_run_goes_from_photos_to_a_report_and_is_not_repeated(engine, tmp_path
     assert weights[0].read_bytes() != weights[1].read_bytes()
 
     written = weights[1].stat().st_mtime_ns
+    assert patchface.load(out / "model").verify(*[next(out.glob("data/images/*/*"))] * 2).same
+    with (out / "solvers/solver.prototxt").open("a") as solver:
+        solver.write("# my edit\n")
+    for photo in photos.glob("*/*"):
+        photo.touch()
     moved = out.rename(tmp_path / "moved")
     assert cli(*arguments, *SMALL, "--out", moved).stderr.count("has finished") == 2
     refusal = cli(*arguments, *SMALL, "--out", moved, "--seed", 2, status=2).stderr
     assert "trained with other seed" in refusal
     assert (moved / "model/weights.caffemodel").stat().st_mtime_ns == written
+    assert (moved / "solvers/solver.prototxt").read_text().endswith("# my edit\n")
+    assert not out.exists()
+
+
+def test_the_cascade_trains_each_net_once_and_sees_its_patches_as_it_learned_them(engine, tmp_path):
+    photos, landmarks = draw_photos(tmp_path, people=19, each=2)
+    settings = patchface.Settings(width=0.1, size=32, batch=4, iterations=3)
+    options = {
+        "data": photos,
+        "landmarks": landmarks,
+        "out": tmp_path / "run",
+        "settings": settings,
+    }
+    result = patchface.run("cascade", engine=engine, candidates=3, keep=2, **options)
+    assert list(map(len, result.model.stages)) == [1, 1, 1]
+    assert "4 people" in result.report.title
+    assert result.model.calibration["people"] == 12
+
+    logs = {path: path.read_text() for path in tmp_path.glob("run/nets/*/solvers/snapshots/*.log")}
+    result = patchface.run("cascade", engine=engine, candidates=4, keep=3, **options)
+    assert len(logs) == 4 and all(path.read_text() == text for path, text in logs.items())
+    assert list(map(len, result.model.stages)) == [1, 1, 2]
+    assert len(list(tmp_path.glob("run/model/nets/*"))) == 4
+
+    faces, net = read_set(tmp_path / "run/data"), result.model.nets[-1]
+    cascade_run._cut(faces, net.preprocessing.patch, tmp_path / "cut")
+    file = next(face.file for face in faces.faces() if face.split == "train")
+    unpatched = shutil.copytree(net.folder, tmp_path / "unpatched")
+    replace(
+        net, folder=unpatched, preprocessing=replace(net.preprocessing, patch=None)
+    ).write_manifest()
+    learned = patchface.embed(unpatched, tmp_path / "cut" / file, aligned=True).features
+    assert (patchface.embed(net.folder, faces.root / file).features == learned).all()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import os
 import sys
 
 import pytest
+from layer_cases import CASES, fc, image_data, layer, training_net
 
 import patchface
 from patchface.engines.caffe import build
@@ -11,7 +12,6 @@ from patchface.nets.weights import read_weights
 from patchface.workflows import engine_choice
 from patchface.workflows import train as workflow
 
-from layer_cases import CASES, fc, image_data, layer, training_net
 from support import cli, noise_list, write_solver
 
 
@@ -31,7 +31,7 @@ def test_a_run_keeps_its_log_and_plot_and_is_not_repeated(engine, net, tmp_path)
     log = (tmp_path / "new folder/run.log").read_text()
     assert weights == tmp_path / "new folder/run_iter_3.caffemodel"
     assert "Train net output #0: loss = " in log
-    assert (tmp_path / "new folder/run.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "new folder/run.loss.png").read_bytes().startswith(b"\x89PNG")
     assert patchface.train(solver, engine=engine) == weights
     assert (tmp_path / "new folder/run.log").read_text() == log
 
@@ -80,6 +80,7 @@ def test_fine_tuning_lists_what_was_loaded(engine, net, tmp_path, caplog):
         (layer("Normalize", "", "y", "z"), {}, "Normalize"),
         (layer("Python", 'python_param { module: "mine" layer: "L" }', "y", "z"), {}, "mine.L"),
         (fc(2, "y", "z").replace("msra", "bilinear"), {}, "bilinear"),
+        (fc(3, "y", "z").replace('name: "z"', 'name: "scores"'), {}, "has its name"),
         ("", {"type": '"RMSProp"'}, "RMSProp"),
         ("", {"lr_policy": '"cosine"'}, "cosine"),
         ("", {"warmup_iter": 5}, "warmup_iter"),
@@ -123,3 +124,35 @@ def test_a_long_caffe_run_mentions_torch_once(caffe, net, tmp_path, monkeypatch,
     with caplog.at_level(logging.INFO):
         patchface.train(write_solver(tmp_path, net, max_iter=5), engine="caffe")
     assert caplog.text.count("ENGINE=torch") == 1
+
+
+def test_caffe_finds_its_own_python_beside_an_active_virtual_environment(
+    caffe, net, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # noqa: PTH120
+    assert patchface.train(write_solver(tmp_path, net), engine="caffe").exists()
+
+
+def test_files_saved_by_a_windows_editor_train(engine, net, tmp_path):
+    solver = write_solver(tmp_path, net)
+    for path in (solver, tmp_path / "net.prototxt"):
+        path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert patchface.train(solver, engine=engine).exists()
+
+
+def test_labels_are_checked_through_a_scaled_classifier(engine, images, tmp_path):
+    head = layer("Power", "power_param { scale: 30 }", "scores", "scaled")
+    net = training_net(
+        image_data(images),
+        CASES["relu"],
+        head + layer("SoftmaxWithLoss", "", "scaled label", "loss"),
+    )
+    images.write_text(f"{images.read_text()}a.png 3\n")
+    with pytest.raises(patchface.InputError, match="label 3 is outside 0 to 2"):
+        patchface.train(write_solver(tmp_path, net), engine=engine)
+
+
+def test_divergence_between_two_displays_is_not_a_success(engine, net, tmp_path):
+    solver = write_solver(tmp_path, net, base_lr=1e30, weight_decay=1, max_iter=7, display=20)
+    with pytest.raises(patchface.DivergedError):
+        patchface.train(solver, engine=engine)

@@ -18,7 +18,7 @@ Template = Annotated[
 
 Batch = Annotated[int | None, Option(help="Images in one step of the solver.")]
 Width = Annotated[float | None, Option(help="A factor on every layer's channels.")]
-Size = Annotated[int | None, Option(metavar="PX", help="The side of the net's input.")]
+Size = Annotated[int | None, Option(metavar="PX", help="The height of the net's input.")]
 Patch = Annotated[
     list[str] | None,
     Option(metavar="X,Y", help="A window's corner at the paper's input size. Repeat for more."),
@@ -51,11 +51,16 @@ Detector = Annotated[
 Aligned = Annotated[
     bool, Option("--aligned", help="The images are already aligned to the model's template.")
 ]
-Mirror = Annotated[bool, Option(help="Append the embedding of each face's mirror image.")]
-Engine = Annotated[str, Option(help="openvino, torch, or caffe for the reference answer.")]
-Precision = Annotated[
-    str, Option(help="fp32, bf16, or auto: bf16 if the CPU has it and the model holds up in it.")
+Scorer = Annotated[
+    str | None, Option(help="pca-cosine, cosine, euclidean, joint-bayesian or large-margin.")
 ]
+Pca = Annotated[
+    float | None, Option(help="The share of the variance (0.995), or dimensions, to keep.")
+]
+Start = Annotated[str, Option(help="Where large-margin starts: em, or the paper's random.")]
+Mirror = Annotated[bool | None, Option(help="Append the embedding of each face's mirror image.")]
+Engine = Annotated[str, Option(help="openvino, torch, or caffe for the reference answer.")]
+Precision = Annotated[str, Option(help="fp32, bf16, or auto; see docs/models.md.")]
 OneGpu = Annotated[int | None, Option(metavar="ID", min=0, help="With torch, the GPU to use.")]
 Threads = Annotated[int | None, Option(help="Cores to use. By default, all.")]
 

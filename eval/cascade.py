@@ -1,0 +1,123 @@
+"""The cascade's decisions (equation 1), and the thresholds that are learned for them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from patchface.eval.metrics import cautious_threshold, threshold_at
+from patchface.eval.pairs import Pairs
+from patchface.eval.scorers import Scorer
+
+NEGLIGIBLE_LOSS = 0.0002
+"""What "no loss" is taken to mean: about one pair in a benchmark of LFW's size."""
+
+_CAUTION = 6
+"""Other faces will reach further than these did, so bounds from n genuine pairs are widened by
+this over √n: a tenth for 3,600 pairs."""
+_LEAST_EVIDENCE = 2.0
+"""No stage settles a pair nearer its threshold than this, however few pairs it learned on."""
+_EARLY_FALSE_ACCEPTS = 0.2
+"""The share of a false-accept budget that the early stages may spend."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A stage's thresholds. It passes on the scores from `reject` up to, but not at, `accept`."""
+
+    threshold: float
+    """Where it would decide alone."""
+    reject: float
+    accept: float
+
+    def settles(self, scores: np.ndarray) -> np.ndarray:
+        return (scores < self.reject) | (scores >= self.accept)
+
+    def bound_for(self, scores: np.ndarray) -> np.ndarray:
+        """The threshold that decides each settled score: it is the same person if at or above."""
+        return np.where(scores < self.reject, self.reject, self.accept)
+
+    def widened(self, factor: float) -> "Gate":
+        below, above = self.threshold - self.reject, self.accept - self.threshold
+        return Gate(
+            self.threshold, self.threshold - factor * below, self.threshold + factor * above
+        )
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A calibrated stage. In a cascade, slope and offset make its scores log-likelihood ratios."""
+
+    scorer: Scorer
+    gate: Gate
+    slope: float = 1.0
+    offset: float = 0.0
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """(N,) scores of the scorer's points, row by row."""
+        return self.slope * self.scorer.compare(a, b).astype(float) + self.offset
+
+    def score(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
+        return pairs.apply(self.compare, self.scorer.points(features))
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """For each pair: the stage that settled it, from 0; that stage's score; and its threshold."""
+
+    stage: np.ndarray
+    scores: np.ndarray
+    thresholds: np.ndarray
+
+    @property
+    def same(self) -> np.ndarray:
+        return self.scores >= self.thresholds
+
+
+def decide(scores: Sequence[np.ndarray], gates: Sequence[Gate]) -> Decisions:
+    """From every stage's scores of every pair. The last gate must settle everything."""
+    settled = [gate.settles(x) for gate, x in zip(gates, scores, strict=True)]
+    bounds = [gate.bound_for(x) for gate, x in zip(gates, scores, strict=True)]
+    return Decisions(
+        np.select(settled, [*range(len(gates))]),
+        np.select(settled, scores),
+        np.select(settled, bounds),
+    )
+
+
+def learn_gates(
+    scores: Sequence[np.ndarray], same: np.ndarray, loss: float = 0.0, far: float | None = None
+) -> list[Gate]:
+    """Thresholds for each stage's (N,) log-likelihood ratios on pairs of unseen people.
+
+    The early stages together may spoil a share `loss` of balanced pairs that the last stage would
+    get right. The verdict is the most accurate one, or keeps false accepts to the rate `far`.
+    """
+    early = len(scores) - 1
+
+    def threshold(stage: np.ndarray, rate: float | None) -> float:
+        if rate is None:
+            return cautious_threshold(stage[same], stage[~same])
+        return threshold_at(stage[~same], rate)
+
+    last = threshold(scores[-1], far and far * (1 - _EARLY_FALSE_ACCEPTS * bool(early)))
+    right = (scores[-1] >= last) == same
+    gates = []
+    for stage in scores[:-1]:
+        # Each kind of pair is half of a balanced set, so each may be spoilt at the full rate.
+        reject_rate = accept_rate = max(loss, NEGLIGIBLE_LOSS) / early
+        if far:
+            accept_rate = min(accept_rate, far * _EARLY_FALSE_ACCEPTS / early)
+        alone = threshold(stage, far)
+        reject = -threshold_at(np.where(right, -stage, -np.inf)[same], reject_rate)
+        accept = threshold_at(np.where(right, stage, -np.inf)[~same], accept_rate)
+        gate = Gate(alone, min(reject, alone), max(accept, alone))
+        if not loss:
+            gate = gate.widened(1 + _CAUTION / float(np.sqrt(same.sum())))
+            gate = Gate(
+                alone,
+                min(gate.reject, alone - _LEAST_EVIDENCE),
+                max(gate.accept, alone + _LEAST_EVIDENCE),
+            )
+        gates.append(gate)
+    return [*gates, Gate(last, last, last)]

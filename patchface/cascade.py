@@ -1,0 +1,171 @@
+"""A model folder as stages of nets, with what calibration added. One net is one stage."""
+
+import io
+import shutil
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from patchface.eval.cascade import Gate, Judge
+from patchface.eval.scorers import Scorer
+from patchface.faces.locating import Finding
+from patchface.faces.reader import FaceReader
+from patchface.files import StrPath
+from patchface.files.errors import InputError
+from patchface.files.text import write_json
+from patchface.files.writing import replacing, write_file
+from patchface.model import FORMAT, MANIFEST, Model, label_of, load_model, read_model_manifest
+
+
+@dataclass(frozen=True)
+class Cascade:
+    folder: Path
+    stages: tuple[tuple[Model, ...], ...]
+    """The nets that each stage adds. It scores their features and all earlier ones."""
+    judges: tuple[Judge, ...] = ()
+    """One for each stage, once calibrated."""
+    without_first: tuple[Scorer, ...] = ()
+    """For each later stage, a scorer of its features less the first stage's, for Table I."""
+    mirror: bool = False
+    """The judges take each face's features followed by its mirror's."""
+    calibration: Mapping[str, Any] = field(default_factory=dict)
+    """What it was calibrated on and for, as reports state it."""
+
+    @property
+    def nets(self) -> list[Model]:
+        return [net for stage in self.stages for net in stage]
+
+    @property
+    def label(self) -> str:
+        return label_of(self.folder)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(net.note for net in self.nets if net.note))
+
+    def reader(
+        self,
+        photos: Sequence[Path],
+        finding: Finding,
+        threads: int,
+        images: Mapping[Path, np.ndarray] | None = None,
+    ) -> FaceReader:
+        templates = {net.preprocessing.template for net in self.nets}
+        patched = any(net.preprocessing.patch for net in self.nets)
+        return FaceReader(photos, templates, finding, threads, for_patches=patched, images=images)
+
+
+def load_cascade(folder: StrPath) -> Cascade:
+    root = Path(folder)
+
+    def net(name: str) -> Model:
+        if not (root / name).resolve().is_relative_to(root.resolve()):
+            raise ValueError(f"the net {name} lies outside the folder")
+        return load_model(root / name)
+
+    def build(fields: dict[str, Any]) -> Cascade:
+        if "stages" not in fields:
+            return Cascade(root, ((load_model(root),),))
+        stages, arrays = fields["stages"], _read_arrays(root / Path(fields["scorers"]).name)
+        judges = [
+            Judge(
+                Scorer.from_arrays(arrays[f"stage{number}"]),
+                Gate(
+                    *(
+                        float(stage.get(x, stage["threshold"]))
+                        for x in ("threshold", "reject", "accept")
+                    )
+                ),
+                float(stage["slope"]),
+                float(stage["offset"]),
+            )
+            for number, stage in enumerate(stages, 1)
+        ]
+        gates = [judge.gate for judge in judges]
+        if not (
+            gates
+            and all(x.reject <= x.accept for x in gates)
+            and gates[-1].reject == gates[-1].accept
+        ):
+            raise ValueError("each stage needs reject ≤ accept, and the last only a threshold")
+        return Cascade(
+            root,
+            tuple(tuple(map(net, stage["nets"])) for stage in stages),
+            tuple(judges),
+            tuple(Scorer.from_arrays(arrays[f"without{n}"]) for n in range(2, len(stages) + 1)),
+            bool(fields["mirror"]),
+            dict(fields["calibration"]),
+        )
+
+    return read_model_manifest(root, build)
+
+
+def _read_arrays(path: Path) -> dict[str, dict[str, np.ndarray]]:
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            for key, array in archive.items():
+                group, _, name = key.partition("/")
+                groups.setdefault(group, {})[name] = array
+    except (zipfile.BadZipFile, EOFError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    return groups
+
+
+def save_cascade(cascade: Cascade, folder: Path) -> None:
+    """Write a calibrated model, with copies of its nets, into a new folder or over its old self.
+
+    New files have new names until the manifest switches to them, so a failure spoils nothing.
+    """
+    alone = len(cascade.nets) == 1
+    homes = [
+        ["." if alone else f"nets/{net.digest[:8]}" for net in nets] for nets in cascade.stages
+    ]
+    for nets, names in zip(cascade.stages, homes, strict=True):
+        for net, name in zip(nets, names, strict=True):
+            _copy_net(net, folder / name)
+            if not alone:
+                replace(net, folder=folder / name).write_manifest()
+
+    scorers = {f"stage{n}": judge.scorer for n, judge in enumerate(cascade.judges, 1)}
+    scorers |= {f"without{n}": scorer for n, scorer in enumerate(cascade.without_first, 2)}
+    arrays: dict[str, Any] = {
+        f"{group}/{name}": x
+        for group, scorer in scorers.items()
+        for name, x in scorer.arrays().items()
+    }
+    np.savez(buffer := io.BytesIO(), **arrays)
+    archive = f"scorers-{sha256(buffer.getbuffer()).hexdigest()[:8]}.npz"
+    write_file(folder / archive, buffer.getvalue())
+
+    stages = [
+        {"nets": names, "scorer": judge.scorer.name, "slope": judge.slope, "offset": judge.offset}
+        | (
+            {"threshold": judge.gate.threshold}
+            if judge is cascade.judges[-1]
+            else asdict(judge.gate)
+        )
+        for names, judge in zip(homes, cascade.judges, strict=True)
+    ]
+    write_json(
+        folder / MANIFEST,
+        (cascade.nets[0].fields() if alone else {"format": FORMAT})
+        | {"mirror": cascade.mirror, "scorers": archive, "stages": stages}
+        | {"calibration": dict(cascade.calibration)},
+    )
+    for old in set(folder.glob(f"scorers-{'?' * 8}.npz")) - {folder / archive}:
+        old.unlink()
+    for old in set(folder.glob(f"nets/{'?' * 8}")) - {folder / x for names in homes for x in names}:
+        shutil.rmtree(old)
+
+
+def _copy_net(net: Model, folder: Path) -> None:
+    if folder.resolve() != net.folder.resolve():
+        for file in net.files:
+            with replacing(folder / file.name) as scratch:
+                shutil.copyfile(file, scratch)

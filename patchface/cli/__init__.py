@@ -1,0 +1,60 @@
+"""The command line. Each command parses, calls one function, and prints."""
+
+import logging
+import sys
+
+from typer import Typer
+
+from patchface.cli import evaluation, models, training
+from patchface.files.errors import DivergedError, InputError
+
+
+def _group(purpose: str) -> Typer:
+    return Typer(
+        help=purpose,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+app = _group("Face verification in Caffe: generate, train, evaluate and ship.")
+app.command()(training.run)
+app.command()(training.install_caffe)
+app.command()(training.prepare)
+app.command()(training.gen)
+app.command()(training.summary)
+app.command()(training.train)
+app.command("import")(models.import_model)
+app.command()(models.calibrate)
+app.command()(models.verify)
+app.command()(models.embed)
+app.command()(models.export)
+
+benchmarks = _group("Score a model on a benchmark.")
+benchmarks.command()(evaluation.lfw)
+benchmarks.command()(evaluation.scores)
+app.add_typer(benchmarks, name="eval")
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up for each message, since a progress bar redirects it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("patchface")
+    logger.handlers, logger.propagate = [_ToStandardError()], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="patchface")
+    except (InputError, DivergedError, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        print(f"patchface: {message}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, DivergedError) else 2)

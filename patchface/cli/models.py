@@ -1,0 +1,153 @@
+"""The commands that make, use and ship a model folder."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import patchface
+from patchface.cli import options as o
+
+
+def import_model(
+    out: o.OutFolder,
+    template: o.Template,
+    channels: Annotated[str, Option(help="The order that the net takes: rgb, bgr or gray.")],
+    mean: Annotated[str, Option(metavar="M", help="One number, or one a channel: 104,117,123.")],
+    scale: Annotated[str, Option(metavar="S", help="The input is (pixel - M) * S. May be 1/128.")],
+    net: Annotated[Path | None, Option(metavar="FILE", help="A deploy prototxt.")] = None,
+    weights: Annotated[Path | None, Option(metavar="FILE", help="Its .caffemodel.")] = None,
+    onnx: Annotated[Path | None, Option(metavar="FILE", help="Or an ONNX file.")] = None,
+    feature: Annotated[
+        str | None, Option(help="The embedding's blob. By default, the last before any classifier.")
+    ] = None,
+) -> None:
+    """Wrap anybody's face model as a model folder."""
+    model = patchface.import_model(
+        out,
+        net=net,
+        weights=weights,
+        onnx=onnx,
+        template=template,
+        channels=channels,
+        mean=o.numbers(mean, "--mean"),
+        scale=o.number(scale, "--scale"),
+        feature=feature,
+    )
+    print(f"{out}: a model whose embedding is {model.feature!r}.")
+
+
+def calibrate(
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Several, cheapest first, make a cascade.")
+    ],
+    data: Annotated[
+        Path,
+        Option(
+            metavar="DIR", help="People the nets have not seen: folders, a list, or an aligned set."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, or the one model itself.")],
+    scorer: o.Scorer = None,
+    far: Annotated[float | None, Option(help="A false-accept rate to keep, such as 0.001.")] = None,
+    loss: Annotated[
+        float, Option(help="Accuracy that early stages may cost, such as 0.002.")
+    ] = 0.0,
+    mirror: o.Mirror = None,
+    pca: o.Pca = None,
+    start: o.Start = "em",
+    all_people: Annotated[
+        bool, Option("--all-people", help="Use an aligned set's training people too.")
+    ] = False,
+    aligned: o.Aligned = False,
+    landmarks: o.Landmarks = None,
+    detector: o.Detector = None,
+    engine: o.Engine = "openvino",
+    precision: o.Precision = "auto",
+    gpu: o.OneGpu = None,
+    threads: o.Threads = None,
+) -> None:
+    """Fit a scorer and thresholds, so that a model can give verdicts."""
+    model = patchface.calibrate(
+        models,
+        data,
+        out,
+        scorer=scorer,
+        far=far,
+        loss=loss,
+        mirror=mirror,
+        pca=pca,
+        start=start,
+        all_people=all_people,
+        aligned=aligned,
+        landmarks=landmarks,
+        detector=detector,
+        runtime=patchface.Runtime(engine, precision, threads, gpu),
+    )
+    print(f"The model is {model.folder}")
+
+
+def verify(
+    model: o.ModelFolder,
+    a: Annotated[Path, Argument(help="A photo.")],
+    b: Annotated[Path, Argument(help="Another.")],
+    as_json: Annotated[
+        bool, Option("--json", help="Print same, score, threshold and stage.")
+    ] = False,
+    face: Annotated[
+        Literal["dominant", "central", "largest"], Option(help="Which of several faces is meant.")
+    ] = "dominant",
+    aligned: o.Aligned = False,
+    landmarks: o.Landmarks = None,
+    detector: o.Detector = None,
+    engine: o.Engine = "openvino",
+    precision: o.Precision = "auto",
+    gpu: o.OneGpu = None,
+    threads: o.Threads = None,
+) -> None:
+    """Say whether two photos show the same person."""
+    runtime = patchface.Runtime(engine, precision, threads, gpu)
+    with patchface.load(
+        model, face=face, aligned=aligned, landmarks=landmarks, detector=detector, runtime=runtime
+    ) as verifier:
+        verdict = verifier.verify(a, b)
+    print(json.dumps(asdict(verdict)) if as_json else verdict)
+
+
+def embed(
+    model: o.ModelFolder,
+    images: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER...")],
+    out: Annotated[Path, Option(metavar="F.npz", help="Gets the arrays paths and features.")],
+    mirror: o.Mirror = False,
+    aligned: o.Aligned = False,
+    landmarks: o.Landmarks = None,
+    detector: o.Detector = None,
+    engine: o.Engine = "openvino",
+    precision: o.Precision = "auto",
+    gpu: o.OneGpu = None,
+    threads: o.Threads = None,
+) -> None:
+    """Turn photos into embeddings."""
+    result = patchface.embed(
+        model,
+        images,
+        out=out,
+        mirror=bool(mirror),
+        aligned=aligned,
+        landmarks=landmarks,
+        detector=detector,
+        runtime=patchface.Runtime(engine, precision, threads, gpu),
+    )
+    count, dimensions = result.features.shape
+    print(f"{out}: {count:,} × {dimensions} features; {len(result.skipped)} photos skipped.")
+
+
+def export(
+    model: o.ModelFolder,
+    out: Annotated[Path, Option(metavar="F.onnx", help="The file to write.")],
+    precision: Annotated[str, Option(help="fp32.")] = "fp32",
+) -> None:
+    """Write a model as ONNX, for any runtime."""
+    print(*patchface.export(model, out, precision=precision), sep="\n")
