@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigh
 
 from patchface.eval.quadratic import Quadratic
 from patchface.files.errors import InputError
@@ -27,8 +26,10 @@ class JointBayesian:
 
     def diagonalised(self) -> tuple[np.ndarray, np.ndarray]:
         """λ and V with Vᵀ S_ε V = I and Vᵀ S_μ V = diag(λ). In V, dimensions are independent."""
-        ratios, basis = eigh(self.between, self.within)
-        return ratios.clip(0), basis
+        # Not scipy's generalised solver: its BLAS has threads of its own, which fight numpy's.
+        whiten = np.linalg.inv(np.linalg.cholesky(self.within))
+        ratios, rotation = np.linalg.eigh(whiten @ self.between @ whiten.T)
+        return ratios.clip(0), whiten.T @ rotation
 
     def shrunk(self, share: float) -> "JointBayesian":
         """Both covariances moved towards spheres. At 1, unit vectors rank as by cosine."""
@@ -92,7 +93,7 @@ def expectation_maximisation(
             between += np.outer(gain, gain) * moments + variance
             within += group.faces * (np.outer(1 - gain, 1 - gain) * moments + variance)
         yield model, float(-misfit / 2)
-        back = np.linalg.inv(basis)
+        back = basis.T @ model.within
         model = JointBayesian(
             mean, back.T @ between @ back / persons, back.T @ within @ back / images
         )
@@ -119,7 +120,7 @@ def _statistics(
     for faces in np.unique(counts):
         rows = means[counts == faces] - mean
         if (members := len(rows)) > size:
-            values, vectors = eigh(rows.T @ rows, driver="evd")
+            values, vectors = np.linalg.eigh(rows.T @ rows)
             rows = (vectors * np.sqrt(values.clip(0))).T
         groups.append(_Group(int(faces), members, rows))
     return mean, scatter, groups

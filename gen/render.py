@@ -50,7 +50,7 @@ class Rendering:
         return (
             f"{self.extent[0]}×{self.extent[1]} input, {self.classes:,} classes, "
             f"{steps} steps of {self.batch} images{split}. "
-            f"Caffe will need about {self.training_bytes / 1e9:.1f} GB."
+            f"Caffe will need about {self.training_bytes / 1e9:.2f} GB."
         )
 
 

@@ -82,7 +82,8 @@ class NetRun:
 
     def _generate(self, data: Data, solvers: Path) -> None:
         rendering = generate(self.design.name, solvers, data=data, settings=self.settings)
-        log.info("%s: %s", self.design.name, rendering)
+        if not self.patch:  # a patch's net is the whole face's again
+            log.info("%s: %s", self.design.name, rendering)
 
     def train(self, trainer: Trainer) -> Model:
         """Run each stage of the recipe from where it stands, and return the last one's model."""
