@@ -15,8 +15,8 @@ import numpy as np
 
 from patchface.files import StrPath
 from patchface.files.cache import cache_folder, check_download
+from patchface.files.compiled import core, requests_for
 from patchface.files.errors import InputError
-from patchface.files.parallel import Pool
 
 log = logging.getLogger(__name__)
 
@@ -73,30 +73,17 @@ class Detector:
     def __init__(self, path: Path, threads: int) -> None:
         import openvino as ov
 
-        core = ov.Core()
         try:
-            model = core.read_model(path.read_bytes())
+            model = core().read_model(path.read_bytes())
             model.reshape([1, 3, -1, -1])
             steps = ov.preprocess.PrePostProcessor(model)
             steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
             steps.input().model().set_layout(ov.Layout("NCHW"))
-            self._net = core.compile_model(
-                steps.build(),
-                "CPU",
-                {
-                    "INFERENCE_PRECISION_HINT": "f32",
-                    "NUM_STREAMS": threads,
-                    "INFERENCE_NUM_THREADS": threads,
-                    "ENABLE_CPU_PINNING": False,
-                },
-            )
-            self._outputs = {
-                stride: [self._net.output(f"{x}_{stride}") for x in ("cls", "obj", "bbox", "kps")]
-                for stride in _STRIDES
-            }
+            example = np.zeros((1, 64, 64, 3), np.uint8)
+            self._requests = requests_for(steps.build(), example, "fp32", threads, threads)
+            self(example[0])  # only YuNet has the outputs that this reads
         except RuntimeError:
             raise InputError(f"{path} is not a YuNet detector of 2023 or later.") from None
-        self._requests = Pool(self._net.create_infer_request)
 
     def __call__(self, image: np.ndarray) -> list[Detection]:
         """Every face in a BGR image, at the size that it has."""
@@ -116,7 +103,7 @@ class Detector:
     def _decode(self, request: Any, stride: int, columns: int) -> tuple[np.ndarray, ...]:
         """Each cell of a grid predicts a box and landmarks, in strides from its own corner."""
         face, present, box, points = (
-            request.get_tensor(port).data[0] for port in self._outputs[stride]
+            request.get_tensor(f"{name}_{stride}").data[0] for name in ("cls", "obj", "bbox", "kps")
         )
         squared = face[:, 0] * present[:, 0]
         hits = np.flatnonzero(squared >= _MIN_SCORE**2)

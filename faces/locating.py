@@ -27,6 +27,7 @@ _DOMINANCE = 2.0
 _SEARCH_SIDES = (480, 240, 1280)
 """YuNet sees faces of about 10 to 300 pixels, so a photo is searched at these longer sides."""
 _BEST_FACE_SIDE = 120
+_SURELY_UPRIGHT, _FIT_TO_TURN, _CLEARLY_SURER = 0.92, 0.8, 0.005
 
 _CENTRED_PORTRAIT = np.array([(104, 113), (147, 113), (126, 138), (108, 158), (145, 157)]) / 250
 """Where landmarks lie in LFW's photos on average, as fractions of the side."""
@@ -67,13 +68,16 @@ def open_locator(photos: Sequence[Path], finding: Finding, threads: int) -> Loca
     if finding.landmarks:
         return GivenLandmarks(Path(finding.landmarks), photos)
     path = detector_file(finding.detector).resolve()
-    return _detecting(path, path.stat().st_mtime_ns, finding.choice, threads)
+    may_turn = not finding.default_crop  # a benchmark's photos are upright
+    return _detecting(path, path.stat().st_mtime_ns, finding.choice, threads, may_turn)
 
 
 @lru_cache(maxsize=4)
-def _detecting(path: Path, _written_at: int, choice: Choice, threads: int) -> Locator:
+def _detecting(
+    path: Path, _written_at: int, choice: Choice, threads: int, may_turn: bool
+) -> Locator:
     """Kept, so that a program that verifies pair after pair compiles the detector once."""
-    return DetectedLandmarks(path, choice, threads)
+    return DetectedLandmarks(path, choice, threads, may_turn)
 
 
 def default_landmarks(image: np.ndarray) -> np.ndarray:
@@ -103,10 +107,11 @@ class GivenLandmarks:
 
 
 class DetectedLandmarks:
-    def __init__(self, path: Path, choice: Choice, threads: int) -> None:
+    def __init__(self, path: Path, choice: Choice, threads: int, may_turn: bool = True) -> None:
+        self._may_turn = may_turn
         self.description = f"the {choice} face found by {path.name}"
         self._path, self._choice, self._threads = path, choice, threads
-        self._key = (file_digest(path), choice, _SEARCH_SIDES, _BEST_FACE_SIDE)
+        self._key = (file_digest(path), choice, may_turn, _SEARCH_SIDES, _BEST_FACE_SIDE)
         self._detector: Detector | None = None
         self._loading = threading.Lock()
 
@@ -116,10 +121,36 @@ class DetectedLandmarks:
     def locate(self, photo: Path, image: np.ndarray) -> np.ndarray:
         longer = max(image.shape[:2])
         for side in dict.fromkeys(min(side, longer) for side in _SEARCH_SIDES):
-            if faces := self._detect(image, side / longer):
-                face = choose_face(faces, image, self._choice, photo)
-                return (face if side == longer else self._refined(face, image)).landmarks
+            small = _zoomed(image, side / longer)
+            turns, faces = self._upright(small)
+            if faces:
+                turned = np.rot90(image, turns)
+                faces = [face.mapped(side / longer) for face in faces]
+                face = choose_face(faces, turned, self._choice, photo)
+                landmarks = (face if side == longer else self._refined(face, turned)).landmarks
+                for done in range(turns):  # back, a quarter turn at a time
+                    height = turned.shape[done % 2]
+                    landmarks = np.column_stack([height - 1 - landmarks[:, 1], landmarks[:, 0]])
+                return landmarks
         raise NoFaceError(photo, "no face was found in it")
+
+    def _upright(self, image: np.ndarray) -> tuple[int, list[Detection]]:
+        """The quarter turns that set a photo upright, and its faces then.
+
+        YuNet also finds faces that lie on their side, with senseless landmarks, and models give all
+        such faces nearly one embedding. It is less sure of them, which tells the way up.
+        """
+
+        def confidence(faces: list[Detection]) -> float:
+            return max((face.score for face in faces), default=0)
+
+        found = {0: self._detect(image)}
+        if not self._may_turn or confidence(found[0]) >= _SURELY_UPRIGHT:
+            return 0, found[0]
+        found |= {turns: self._detect(np.rot90(image, turns)) for turns in (1, 2, 3)}
+        best = max(found, key=lambda turns: confidence(found[turns]))
+        clear = confidence(found[best]) >= max(confidence(found[0]) + _CLEARLY_SURER, _FIT_TO_TURN)
+        return (best, found[best]) if clear else (0, found[0])
 
     def _refined(self, face: Detection, image: np.ndarray) -> Detection:
         """A face found in a shrunken photo, found again at the size that gives good landmarks."""
@@ -128,20 +159,23 @@ class DetectedLandmarks:
         region = image[corner[1] : bottom, corner[0] : right]
         if not region.size:
             return face
-        again = self._detect(region, min(1, _BEST_FACE_SIDE / face.side), corner)
+        zoom = min(1, _BEST_FACE_SIDE / face.side)
+        again = [x.mapped(zoom, corner) for x in self._detect(_zoomed(region, zoom))]
         near = [x for x in again if np.linalg.norm(x.centre - face.centre) < face.side / 3]
         return max(near, key=lambda x: x.score, default=face)
 
-    def _detect(
-        self, image: np.ndarray, zoom: float, corner: np.ndarray | int = 0
-    ) -> list[Detection]:
+    def _detect(self, image: np.ndarray) -> list[Detection]:
         with self._loading:  # only now, so that a job served from a cache never loads it
             self._detector = self._detector or Detector(self._path, self._threads)
-        if min(image.shape[:2]) * zoom < 1:
-            return []
-        if zoom < 1:
-            image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        return [face.mapped(zoom, corner) for face in self._detector(image)]
+        return self._detector(image) if image.size else []
+
+
+def _zoomed(image: np.ndarray, zoom: float) -> np.ndarray:
+    if min(image.shape[:2]) * zoom < 1:
+        return image[:0]
+    if zoom < 1:
+        return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    return image
 
 
 def choose_face(

@@ -1,4 +1,4 @@
-"""What every part needs from the file system: errors, safe writes, tables, the cache."""
+"""The plumbing that every part shares: errors, safe writes, tables, the cache, threads."""
 
 from os import PathLike
 from typing import TypeAlias

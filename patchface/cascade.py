@@ -1,9 +1,11 @@
 """A model folder as stages of nets, with what calibration added. One net is one stage."""
 
 import io
+import json
 import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -93,7 +95,7 @@ def load_cascade(folder: StrPath) -> Cascade:
             and gates[-1].reject == gates[-1].accept
         ):
             raise ValueError("each stage needs reject ≤ accept, and the last only a threshold")
-        return Cascade(
+        cascade = Cascade(
             root,
             tuple(tuple(map(net, stage["nets"])) for stage in stages),
             tuple(judges),
@@ -101,8 +103,20 @@ def load_cascade(folder: StrPath) -> Cascade:
             bool(fields["mirror"]),
             dict(fields["calibration"]),
         )
+        if str(arrays["for"]["stages"]) != _layout(cascade):
+            raise InputError(
+                f"The stages or mirroring in {root / MANIFEST} are not those calibrated."
+            )
+        return cascade
 
     return read_model_manifest(root, build)
+
+
+def _layout(cascade: Cascade) -> str:
+    """Which features the scorers take."""
+    return json.dumps(
+        [cascade.mirror, [[x.calibrated_digest for x in nets] for nets in cascade.stages]]
+    )
 
 
 def _read_arrays(path: Path) -> dict[str, dict[str, np.ndarray]]:
@@ -122,6 +136,7 @@ def save_cascade(cascade: Cascade, folder: Path) -> None:
 
     New files have new names until the manifest switches to them, so a failure spoils nothing.
     """
+    before = _parts(folder)
     alone = len(cascade.nets) == 1
     homes = [
         ["." if alone else f"nets/{net.digest[:8]}" for net in nets] for nets in cascade.stages
@@ -139,6 +154,7 @@ def save_cascade(cascade: Cascade, folder: Path) -> None:
         for group, scorer in scorers.items()
         for name, x in scorer.arrays().items()
     }
+    arrays["for/stages"] = _layout(cascade)
     np.savez(buffer := io.BytesIO(), **arrays)
     archive = f"scorers-{sha256(buffer.getbuffer()).hexdigest()[:8]}.npz"
     write_file(folder / archive, buffer.getvalue())
@@ -158,10 +174,21 @@ def save_cascade(cascade: Cascade, folder: Path) -> None:
         | {"mirror": cascade.mirror, "scorers": archive, "stages": stages}
         | {"calibration": dict(cascade.calibration)},
     )
-    for old in set(folder.glob(f"scorers-{'?' * 8}.npz")) - {folder / archive}:
-        old.unlink()
-    for old in set(folder.glob(f"nets/{'?' * 8}")) - {folder / x for names in homes for x in names}:
-        shutil.rmtree(old)
+    for old in before - _parts(folder):
+        old.unlink(missing_ok=True)
+        with suppress(
+            OSError
+        ):  # the folder of a dropped net, unless the user keeps something there
+            old.parent.rmdir()
+
+
+def _parts(folder: Path) -> set[Path]:
+    """The files of the calibration and nets that a folder's manifest names."""
+    if not (folder / MANIFEST).exists():
+        return set()
+    scorers = read_model_manifest(folder, lambda fields: fields.get("scorers"))
+    nets = [x for net in load_cascade(folder).nets for x in (*net.files, net.folder / MANIFEST)]
+    return {*nets, folder / Path(scorers).name} if scorers else set(nets)
 
 
 def _copy_net(net: Model, folder: Path) -> None:

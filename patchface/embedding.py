@@ -3,7 +3,7 @@
 import platform
 import time
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -36,10 +36,12 @@ class Embedding:
 def features_of(results: Iterable[Embedding | PhotoError]) -> np.ndarray:
     """(N, D), where no photo may fail."""
     features = []
-    for result in results:
-        if isinstance(result, PhotoError):
-            raise result
-        features.append(result.feature)
+    # Left open after a failure, a generator would keep its threads until it is collected.
+    with closing(results) if isinstance(results, Generator) else nullcontext():
+        for result in results:
+            if isinstance(result, PhotoError):
+                raise result
+            features.append(result.feature)
     return np.stack(features)
 
 

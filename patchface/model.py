@@ -1,5 +1,6 @@
 """A model folder: a net, its weights, and the preprocessing that travels with them."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -30,7 +31,7 @@ FORMAT = 1
 
 T = TypeVar("T")
 
-_OPTIONAL = ("note", "name", "precision", "calibrated_weights")
+_OPTIONAL = ("note", "name", "precision", "calibrated_digest")
 _CHANNELS = {"bgr": 3, "rgb": 3, "gray": 1}
 
 
@@ -100,7 +101,7 @@ class Model:
     name: str = ""
     precision: str | None = None
     """That at which its threshold was fitted, if it has one."""
-    calibrated_weights: str | None = None
+    calibrated_digest: str | None = None
 
     @property
     def is_caffe(self) -> bool:
@@ -108,7 +109,7 @@ class Model:
 
     @property
     def files(self) -> list[Path]:
-        """Those of the net itself, its weights last."""
+        """Those of the net itself."""
         return [self.folder / name for name in ((NET, WEIGHTS) if self.is_caffe else (ONNX,))]
 
     @property
@@ -117,24 +118,22 @@ class Model:
         return (self.name or label_of(self.folder)) + (f", {patch}" if patch else "")
 
     @cached_property
-    def _weights_digest(self) -> str:
-        return file_digest(self.files[-1])
-
-    @cached_property
     def digest(self) -> str:
-        """Of everything that decides an embedding."""
-        contents = [*map(file_digest, self.files[:-1]), self._weights_digest]
-        return digest(contents, self.preprocessing.fields(), self.feature)
+        """Of everything that decides an embedding. Model folders store it, so it may not change."""
+        preprocessing = json.dumps(self.preprocessing.fields(), sort_keys=True)
+        return digest(*map(file_digest, self.files), preprocessing, self.feature)
 
     def calibrated_at(self, precision: str | None) -> "Model":
         """The net as a calibration records it or, for None, as if it had none."""
-        weights = precision and self._weights_digest
-        name = self.name or label_of(self.folder)
-        return replace(self, name=name, precision=precision, calibrated_weights=weights)
+        name, sealed = self.name or label_of(self.folder), precision and self.digest
+        return replace(self, name=name, precision=precision, calibrated_digest=sealed)
 
     def check_calibration(self) -> None:
-        if self.calibrated_weights and self.calibrated_weights != self._weights_digest:
-            raise InputError(f"{self.files[-1]} has changed since calibration. Calibrate it again.")
+        if self.calibrated_digest and self.calibrated_digest != self.digest:
+            raise InputError(
+                f"The net or preprocessing in {self.folder} has changed since calibration. "
+                "Calibrate it again."
+            )
 
     @cached_property
     def graph(self) -> Graph:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self, TypeAlias
@@ -58,7 +59,9 @@ class Verifier:
 
     def embed(self, images: Iterable[Image]) -> np.ndarray:
         """(N, D): the features of every net of the model, side by side."""
-        if isinstance(images, str | Path):
+        if isinstance(images, str | PathLike) or (
+            isinstance(images, np.ndarray) and images.ndim < 4
+        ):
             raise InputError("embed takes a list of images. Put a single one in brackets.")
         photos, reader = self._reader(list(images))
         if not photos:
@@ -113,8 +116,12 @@ class Verifier:
                 photos.append(name := names.setdefault(id(image), Path(f"<image {number}>")))
                 if name not in arrays:
                     arrays[name] = as_bgr(image, self._channels, name)
-            else:
+            elif isinstance(image, str | PathLike):
                 photos.append(Path(image))
+            else:
+                raise InputError(
+                    f"Image {number} is {type(image).__name__}, not a path or an array."
+                )
         return photos, self._cascade.reader(photos, self._finding, self._runtime.cores, arrays)
 
     def _run(

@@ -1,25 +1,17 @@
 """Running an ONNX model on OpenVINO."""
 
-from functools import cache
-from typing import Any
-
 import numpy as np
 import openvino as ov
 
+from patchface.files.compiled import core, requests_for
 from patchface.files.errors import InputError
-from patchface.files.parallel import Pool
 from patchface.nets.geometry import Shape
 
 VERSION: str = ov.get_version()
 
 
-@cache
-def _core() -> Any:
-    return ov.Core()
-
-
 def has_bf16() -> bool:
-    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoNet:
@@ -34,25 +26,18 @@ class OpenVinoNet:
     ) -> None:
         if precision == "bf16" and not has_bf16():
             raise InputError("This CPU has no bf16. Use --precision fp32, or leave it out.")
-        settings = {
-            # Always stated: left alone, OpenVINO picks a lower precision where it can.
-            "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
-            "NUM_STREAMS": callers,
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_CPU_PINNING": False,
-        }
         try:
-            model = _core().read_model(onnx)
+            model = core().read_model(onnx)
             model.reshape([1, *face])
-            self._net = _core().compile_model(model, "CPU", settings)
+            example = np.zeros((1, *face), np.float32)
+            self._requests = requests_for(model, example, precision, threads, callers)
         except RuntimeError as error:
             cause = str(error).strip().rpartition("\n")[2]
             raise InputError(f"OpenVINO cannot run this model: {cause}") from None
-        self._requests = Pool(self._net.create_infer_request)
 
     def __call__(self, faces: np.ndarray) -> np.ndarray:
         with self._requests.borrowed() as request:
             return np.stack([request.infer([x[None]], share_inputs=True)[0].ravel() for x in faces])
 
     def close(self) -> None:
-        del self._net, self._requests
+        del self._requests

@@ -17,6 +17,7 @@ from patchface.faces.aligned_set import MANIFEST, read_set
 from patchface.faces.listing import list_photos
 from patchface.faces.locating import Finding
 from patchface.files import StrPath
+from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
 from patchface.files.writing import exclusive, new_folder
 from patchface.runtime import Runtime
@@ -88,8 +89,9 @@ def fit(
 ) -> Cascade:
     """The cascade with judges. A single net is mirrored by default; for speed, several are not."""
     mirror = len(cascade.nets) == 1 if mirror is None else mirror
+    whom = people_digest(people)
+    photos, people = _distinct(*limited(photos, people))
     check_people(np.array(people), method)
-    photos, people = limited(photos, people)
     reader = cascade.reader(photos, finding, runtime.cores)
     nets = [
         net.calibrated_at(runtime.settled(net.calibrated_at(None)).precision)
@@ -106,6 +108,7 @@ def fit(
             check_people(np.array(people), method)
         columns.append(features_of(results))
 
+    log.info("Fitting %s on %d features.", method.name, sum(x.shape[1] for x in columns))
     remaining, widths = iter(nets), iter(column.shape[1] for column in columns)
     stages = tuple(tuple(next(remaining) for _ in stage) for stage in cascade.stages)
     shares = [[next(widths) for _ in stage] for stage in stages]
@@ -115,6 +118,7 @@ def fit(
     facts = {
         "people": len(set(people)),
         "faces": len(people),
+        "people_digest": whom,
         "false_accept_rate": far,
         "loss": loss,
     }
@@ -137,6 +141,19 @@ def fit(
         mirror=mirror,
         calibration=facts,
     )
+
+
+def people_digest(people: Sequence[str]) -> str:
+    return digest(sorted(set(people)))[:16]
+
+
+def _distinct(photos: list[Path], people: list[str]) -> tuple[list[Path], list[str]]:
+    """A photo and its copy would pass for a genuine pair, and push the threshold up."""
+    contents = (file_digest(x) if x.is_file() else str(x) for x in photos)
+    kept = sorted({content: index for index, content in enumerate(contents)}.values())
+    if len(kept) < len(photos):
+        log.warning("Leaving out %d photos that are copies of others.", len(photos) - len(kept))
+    return [photos[n] for n in kept], [people[n] for n in kept]
 
 
 def _unseen_faces(data: Path, *, all_people: bool) -> tuple[list[Path], list[str]]:

@@ -31,7 +31,7 @@ from patchface.gen.settings import Settings
 from patchface.model import MANIFEST, Model, load_model
 from patchface.progress import progress
 from patchface.runtime import Runtime
-from patchface.workflows.calibrate import fit, limited
+from patchface.workflows.calibrate import fit, limited, people_digest
 from patchface.workflows.net_run import NetRun, Trainer
 
 log = logging.getLogger(__name__)
@@ -90,14 +90,19 @@ def train_cascade(
     write_json(root / "patches.json", {"chosen": chosen, "candidates": candidates})
     stages = ((first,), (patches[0],), tuple(patches[number] for number in chosen[1:]))
     cascade = Cascade(root / "model", stages)
-    is_made = (cascade.folder / MANIFEST).exists()
-    if not is_made or [x.digest for x in load_cascade(cascade.folder).nets] != [
-        x.digest for x in cascade.nets
-    ]:
-        save_cascade(
-            fit(cascade, photos, names, Method(FIRST.scorer), Finding(), Runtime()), cascade.folder
+    unseen = [face for face in held_out if face.person in reported]
+    stored = load_cascade(cascade.folder) if (cascade.folder / MANIFEST).exists() else None
+    is_current = stored and [x.digest for x in stored.nets] == [x.digest for x in cascade.nets]
+    if stored and is_current and stored.calibration["people_digest"] == people_digest(names):
+        return stored, unseen
+    cascade = fit(cascade, photos, names, Method(FIRST.scorer), Finding(), Runtime())
+    if is_current:  # the user's calibration is kept, but it may have seen the report's people
+        log.warning(
+            "%s was calibrated again by hand. The report is of the run's own fit.", cascade.folder
         )
-    return load_cascade(cascade.folder), [face for face in held_out if face.person in reported]
+        return cascade, unseen
+    save_cascade(cascade, cascade.folder)
+    return load_cascade(cascade.folder), unseen
 
 
 def _trained(run: NetRun, trainer: Trainer, place: str) -> Model:

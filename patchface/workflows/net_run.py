@@ -70,6 +70,8 @@ class NetRun:
                 f"{self.root} was trained with other {', '.join(changed)}. Name another --out, or "
                 "pass --restart to delete its snapshots and models."
             )
+        if self.patch and (restart or changed):  # cut from other faces
+            shutil.rmtree(self.images, ignore_errors=True)
         if changed or "places" not in before or not solvers.exists():
             self._generate(data, solvers)
         elif before["places"] != places:  # the run or its data was moved

@@ -3,9 +3,12 @@ import numpy as np
 import pytest
 
 from patchface import InputError
+from patchface.faces.alignment import align
 from patchface.faces.detector import Detector, detector_file
 from patchface.faces.images import read_image
 from patchface.faces.locating import DetectedLandmarks, NoFaceError
+
+from support import SEETA
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +62,15 @@ def test_a_verdict_needs_a_face_that_stands_out(shared, portraits):
     pair[:, 250:] = 0
     pair[:110, 390:] = cv2.resize(portraits[2], (110, 110))
     assert locate(shared, pair, "dominant")[2, 0] < 250
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+@pytest.mark.parametrize("zoom", [1, 3])
+def test_a_turned_photo_gives_the_upright_face(shared, portraits, turns, zoom):
+    for portrait in portraits[:10]:
+        upright = cv2.resize(portrait[:, 30:220], None, fx=zoom, fy=zoom)
+        faces = [
+            align(x, locate(shared, x), SEETA).image
+            for x in (upright, np.rot90(upright, turns).copy())
+        ]
+        assert np.abs(faces[0].astype(int) - faces[1]).mean() < 8

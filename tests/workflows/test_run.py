@@ -65,7 +65,9 @@ def test_the_cascade_trains_each_net_once_and_sees_its_patches_as_it_learned_the
     file = next(face.file for face in faces.faces() if face.split == "train")
     unpatched = shutil.copytree(net.folder, tmp_path / "unpatched")
     replace(
-        net, folder=unpatched, preprocessing=replace(net.preprocessing, patch=None)
+        net.calibrated_at(None),
+        folder=unpatched,
+        preprocessing=replace(net.preprocessing, patch=None),
     ).write_manifest()
     learned = patchface.embed(unpatched, tmp_path / "cut" / file, aligned=True).features
     assert (patchface.embed(net.folder, faces.root / file).features == learned).all()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
@@ -75,7 +76,7 @@ def test_a_model_without_a_threshold_says_how_to_get_one(nets, pairs):
 
 def test_a_calibrated_model_gives_verdicts_on_the_command_line(nets, crowd, pairs, tmp_path):
     model = shutil.copytree(nets[1], tmp_path / "model")
-    (model / "notes.txt").touch()
+    (model / "scorers-previous.npz").touch()
     for scorer in ("joint-bayesian", "cosine"):
         cli(
             "calibrate",
@@ -89,7 +90,7 @@ def test_a_calibrated_model_gives_verdicts_on_the_command_line(nets, crowd, pair
             "--out",
             model,
         )
-    assert (len(list(model.glob("*.npz"))), (model / "notes.txt").exists()) == (1, True)
+    assert (len(list(model.glob("*.npz"))), (model / "scorers-previous.npz").exists()) == (2, True)
     verdict = json.loads(cli("verify", model, *pairs[0], "--landmarks", crowd[1], "--json").stdout)
     assert verdict.keys() == {"same", "score", "threshold", "stage"}
     assert (verdict["same"], verdict["stage"]) == (True, 1)
@@ -223,3 +224,37 @@ def test_an_aligned_sets_training_people_are_not_calibrated_on(nets, crowd, tmp_
 def test_a_large_set_loses_photos_before_people():
     people = ["many"] * 50 + ["few"] * 3
     assert Counter(limited(range(53), people, 10)[1]) == {"many": 7, "few": 3}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("nets/*/model.json", '"scale": 0.01', '"scale": 1'),
+        ("model.json", '"mirror": false', '"mirror": true'),
+    ],
+)
+def test_an_edit_that_voids_the_threshold_is_noticed(
+    file, old, new, cascade, crowd, pairs, tmp_path
+):
+    for path in shutil.copytree(cascade, tmp_path / "model").glob(file):
+        path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match="calibrat"):
+        patchface.load(tmp_path / "model", landmarks=crowd[1]).verify(*pairs[0])
+
+
+def test_copies_of_a_photo_are_not_a_genuine_pair(nets, faces, tmp_path):
+    for face in faces.faces()[::4]:
+        (tmp_path / "data" / face.person).mkdir(parents=True)
+        for name in ("a.png", "a (1).png"):
+            shutil.copy(faces.root / face.file, tmp_path / "data" / face.person / name)
+    with pytest.raises(InputError, match="there are 0"):
+        patchface.calibrate(nets[1], tmp_path / "data", tmp_path / "out", aligned=True)
+
+
+def test_a_refused_photo_leaves_no_thread_behind(cascade, pairs):
+    model, threads = patchface.load(cascade, aligned=True), threading.active_count()
+    with pytest.raises(InputError, match="not aligned") as kept:
+        model.verify(*pairs[0])
+    assert kept.value and threading.active_count() == threads
+    with pytest.raises(InputError, match="Image 1 is NoneType"):
+        model.verify(None, pairs[0][0])

@@ -1,0 +1,39 @@
+"""Compiling a model for OpenVINO, as both the detector and the default engine do."""
+
+import threading
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from patchface.files.parallel import Pool
+
+_first_call = threading.Lock()
+
+
+@cache
+def core() -> Any:
+    import openvino
+
+    return openvino.Core()
+
+
+def requests_for(
+    model: Any, example: np.ndarray, precision: str, threads: int, callers: int
+) -> Pool[Any]:
+    """Inference requests, for `callers` threads at once that share `threads` cores."""
+    settings = {
+        # Always stated: left alone, OpenVINO picks a lower precision where it can.
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
+        "NUM_STREAMS": callers,
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,
+    }
+    requests = Pool(core().compile_model(model, "CPU", settings).create_infer_request)
+    # OpenVINO's bindings set themselves up on first use, and deadlock if two threads get there
+    # together. So each path through them is first taken alone.
+    with _first_call, requests.borrowed() as request:
+        for shared in (False, True):
+            request.infer([example], share_inputs=True, share_outputs=shared)
+        request.get_output_tensor(0).data.sum()
+    return requests
