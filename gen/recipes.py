@@ -33,6 +33,8 @@ class Recipe:
     iterations: int = 100_000
     finetune_iterations: int = 40_000
     centre_loss: float = 0.008
+    clip: float = 0
+    """The longest that a step's gradient may be, or 0 for no limit."""
 
     def stages(self, iterations: int | None = None) -> tuple[Stage, ...]:
         """Softmax, then any centre loss at a tenth of the rate. Another length scales both."""
@@ -48,8 +50,9 @@ class Recipe:
 
 ALEXNET = Recipe(rate=0.01, decay=5e-4)
 RESNET = Recipe(rate=0.05, decay=1e-4)
-# The cascade paper trains with softmax alone, and gives no schedule.
-FACENET = Recipe(rate=0.01, decay=5e-4, centre_loss=0)
+# The cascade paper trains with softmax alone, and gives no schedule. Its nets have no BatchNorm,
+# so one steep batch could blow them up.
+FACENET = Recipe(rate=0.01, decay=5e-4, centre_loss=0, clip=5)
 
 
 def batch_norm_fraction(passes: int) -> float:
