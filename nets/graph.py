@@ -48,6 +48,11 @@ class Node:
         return bool(self.inputs and self.outputs) and self.inputs[0].name == self.outputs[0].name
 
     @property
+    def propagate_down(self) -> list[bool]:
+        """One for each input: whether the net allows a gradient to flow back to it."""
+        return list(self.layer.propagate_down) or [True] * len(self.inputs)
+
+    @property
     def loss_weights(self) -> list[float]:
         """One for each output. Caffe's own losses weigh 1 unless told otherwise."""
         default = float(self.layer.type.endswith("Loss"))

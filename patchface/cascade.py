@@ -176,9 +176,8 @@ def save_cascade(cascade: Cascade, folder: Path) -> None:
     )
     for old in before - _parts(folder):
         old.unlink(missing_ok=True)
-        with suppress(
-            OSError
-        ):  # the folder of a dropped net, unless the user keeps something there
+        # The folder of a dropped net goes too, unless the user keeps something there.
+        with suppress(OSError):
             old.parent.rmdir()
 
 

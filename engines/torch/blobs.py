@@ -97,8 +97,7 @@ class Blobs:
 def passes_gradient(node: Node) -> list[bool]:
     """For each input, whether the layer sends a gradient back to it."""
     first_only = node.kind in ("Crop", "SoftmaxWithLoss", "SigmoidCrossEntropyLoss", "CentreLoss")
-    allowed = list(node.layer.propagate_down) or [True] * len(node.inputs)
     return [
         allow and node.kind not in ("Accuracy", "Embed") and not (first_only and index)
-        for index, allow in enumerate(allowed)
+        for index, allow in enumerate(node.propagate_down)
     ]

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from patchface.engines.torch.sources import open_source
+from patchface.engines.torch.team import local_size
 from patchface.files.errors import InputError
 from patchface.files.parallel import in_order
 from patchface.nets.geometry import Shape, require
@@ -44,8 +45,7 @@ class Feed:
         require(len(means) in (1, first.shape[2]), "it needs one mean_value, or one a channel")
         self._mean = torch.tensor(means)
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        fits = first.nbytes * len(self._source) * processes < memory * _SHARE_OF_MEMORY
+        fits = first.nbytes * len(self._source) * local_size() < memory * _SHARE_OF_MEMORY
         self._read = lru_cache(maxsize=None if fits else 0)(self._read_checked)
 
     def batches(

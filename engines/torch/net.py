@@ -75,7 +75,6 @@ class Net(torch.nn.Module):
                 and only_reader(last) is not None
                 and graph.producer[last].kind in _OUTPUT_UNNEEDED_FOR_GRADIENT,
             )
-            passes = list(node.layer.propagate_down) or [True] * len(node.inputs)
             with blaming(node.layer):
                 require(node.kind in LOWERINGS, "only pycaffe can feed it")
                 forward = LOWERINGS[node.kind](node, context)
@@ -84,7 +83,7 @@ class Net(torch.nn.Module):
                 _Step(
                     forward,
                     [slot[blob] for blob in node.inputs],
-                    [not allowed for allowed in passes],
+                    [not allowed for allowed in node.propagate_down],
                     [slot[blob] for blob in group[-1].outputs],
                     group[-1].loss_weights,
                     [slot[blob] for blob in spent],
