@@ -8,7 +8,7 @@ PARTS := engines eval faces files gen nets prototxt_templates pylayers
 
 # Paths reach the shell through the environment, where spaces and quotes stay text.
 MODEL ?= $(shell ls -td runs/*/model 2>/dev/null | head -n 1)
-export DATA LFW MODEL ENGINE CAFFE GPU
+export DATA LFW YTF MODEL TEACHER RECIPE ENGINE CAFFE GPU
 option = $(if $($(2)),$(1) "$(call path,$(2))")
 path = $(if $(filter ~/%,$(firstword $($(1)))),$$HOME/$${$(1)\#??},$$$(1))
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -17,13 +17,16 @@ INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint co
 NEEDS_TORCH := $(filter torch,$(ENGINE))$(if $(CAFFE),,$(subst Linux x86_64,,$(shell uname -sm)))
 TRAINING := .venv/.base $(if $(NEEDS_TORCH),.venv/.torch)
 
-.PHONY: help $(ARCHITECTURES) cascade prepare caffe eval-lfw solvers schema bench gpu-check test lint
+.PHONY: help $(ARCHITECTURES) cascade reproduce prepare caffe eval-lfw eval-ytf
+.PHONY: solvers schema bench gpu-check test lint
 
 help:
 	@echo "make ARCH        prepare, train, calibrate and report; a small sample without DATA"
 	@echo "                 ARCH: $(ARCHITECTURES)"
 	@echo "make cascade     the same for the cascade paper's three stages"
+	@echo "make reproduce   every experiment of both papers, in one report; ARGS=--plan first"
 	@echo "make eval-lfw    score MODEL, or else the latest model, on LFW"
+	@echo "make eval-ytf    the same on YouTube Faces"
 	@echo "make prepare     align DATA, or else the sample, into data/train, which solvers/ reads"
 	@echo "make caffe       install stock Caffe, and link it as $(BIN)/caffe"
 	@echo "make solvers     write solvers/ again from the templates"
@@ -33,9 +36,12 @@ help:
 	@echo "make lint        run ruff and mypy"
 	@echo "make schema      compile nets/caffe.proto after a change"
 	@echo
-	@echo "DATA=DIR         a folder per person, a list, or an aligned set"
+	@echo "DATA=DIR         a folder per person, a list, RecordIO, or an aligned set"
 	@echo "LFW=DIR          LFW's photos; without it they are downloaded"
+	@echo "YTF=DIR          YouTube Faces' frames, with splits.txt beside them"
 	@echo "MODEL=DIR        a model folder"
+	@echo "RECIPE=modern    CosFace, BatchNorm, augmentation and a short schedule"
+	@echo "TEACHER=DIR      learn this model's embeddings"
 	@echo "ENGINE=NAME      caffe or torch to train; openvino, caffe or torch to embed"
 	@echo "CAFFE=PATH       a Caffe of your own"
 	@echo "GPU=IDS          train on these cards, such as 0"
@@ -43,7 +49,11 @@ help:
 
 $(ARCHITECTURES) cascade: $(TRAINING)
 	@$(PATCHFACE) run $@ $(call option,--data,DATA) $(call option,--engine,ENGINE) \
-		$(call option,--gpu,GPU) $(ARGS)
+		$(call option,--gpu,GPU) $(call option,--recipe,RECIPE) $(call option,--teacher,TEACHER) $(ARGS)
+
+reproduce: $(TRAINING)
+	@$(PATCHFACE) reproduce $(call option,--data,DATA) $(call option,--lfw,LFW) \
+		$(call option,--ytf,YTF) $(call option,--engine,ENGINE) $(call option,--gpu,GPU) $(ARGS)
 
 prepare: .venv/.base
 	@$(PATCHFACE) prepare $(or $(call option,,DATA),sample) --out data/train $(ARGS)
@@ -51,9 +61,11 @@ prepare: .venv/.base
 caffe: .venv/.base
 	@caffe=$$($(PATCHFACE) install-caffe) && ln -sf "$$caffe" $(BIN)/caffe && echo "$$caffe"
 
-eval-lfw: .venv/.base $(if $(filter torch,$(ENGINE)),.venv/.torch)
+eval-lfw: PHOTOS = $(call option,--images,LFW)
+eval-ytf: PHOTOS = $(or $(call option,--frames,YTF),$(error Name the frames with YTF=DIR))
+eval-lfw eval-ytf: .venv/.base $(if $(filter torch,$(ENGINE)),.venv/.torch)
 	$(if $(MODEL),,$(error There is no model yet. Run `make joint-res`, or name one with MODEL=DIR))
-	@$(PATCHFACE) eval lfw $(call option,,MODEL) $(call option,--images,LFW) \
+	@$(PATCHFACE) eval $(@:eval-%=%) $(call option,,MODEL) $(PHOTOS) \
 		$(call option,--engine,ENGINE) $(call option,--gpu,GPU) $(ARGS)
 
 solvers: .venv/.base

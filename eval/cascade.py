@@ -58,7 +58,7 @@ class Judge:
         return self.slope * self.scorer.compare(a, b).astype(float) + self.offset
 
     def score(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
-        return pairs.apply(self.compare, self.scorer.points(features))
+        return self.slope * self.scorer.score(features, pairs) + self.offset
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
 """Labeled Faces in the Wild, View 2: its pairs file, and where its files are."""
 
 import tarfile
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 
-from patchface.eval.pairs import Pairs
+from patchface.eval.pairs import PairList
 from patchface.files.cache import cache_folder, download
 from patchface.files.errors import InputError
 from patchface.files.tables import Row, Table, read_table
@@ -20,37 +18,31 @@ _ARCHIVE = (
 )
 VIEW_2 = "ea42330c62c92989f9d7c03237ed5d591365e89b3e649747777b70e692dc1592"
 _PAIRS = ("https://ndownloader.figshare.com/files/5976006", VIEW_2)
+SUFFIXES = (".jpg", ".png", ".jpeg")
 _EXPECTED = "a name and two numbers, or two names with a number each"
-
-
-@dataclass(frozen=True)
-class PairList:
-    names: list[str]
-    """Each photo once, as `Person/Person_0001`."""
-    pairs: Pairs
 
 
 def read_pairs(path: Path) -> PairList:
     """Read a pairs.txt: the numbers of folds and of pairs of each kind, then the pairs."""
-
-    def is_pair(cells: list[str]) -> bool:
-        return len(cells) >= 3 and cells[-1][:1].isdigit() and cells[1][:1].isdigit()
-
     table = read_table(path, _EXPECTED, is_pair)
-    index: dict[str, int] = {}
-    rows = []
-    for row in table.records:
-        if len(row.cells) > 4:
-            raise table.error(row, f"expected {_EXPECTED}")
-        columns = ((0, 1), (0, 2)) if len(row.cells) == 3 else ((0, 1), (2, 3))
-        names = [_photo_name(table, row, *column) for column in columns]
-        rows.append([*(index.setdefault(name, len(index)) for name in names), len(row.cells) == 3])
-    first, second, same = np.array(rows).T
-    fold = np.arange(len(rows)) // _fold_size(table) + 1
-    return PairList(list(index), Pairs(first, second, same.astype(bool), fold))
+    pairs = [(*pair_names(table, row), len(row.cells) == 3) for row in table.records]
+    size = _fold_size(table)
+    return PairList.of([(*pair, 1 + index // size) for index, pair in enumerate(pairs)])
 
 
-def _photo_name(table: Table, row: Row, name: int, number: int) -> str:
+def is_pair(cells: list[str]) -> bool:
+    return len(cells) >= 3 and cells[-1][:1].isdigit() and cells[1][:1].isdigit()
+
+
+def pair_names(table: Table, row: Row) -> tuple[str, str]:
+    """Each as `Person/Person_0001`."""
+    if len(row.cells) > 4:
+        raise table.error(row, f"expected {_EXPECTED}")
+    second = (0, 2) if len(row.cells) == 3 else (2, 3)
+    return photo_name(table, row, 0, 1), photo_name(table, row, *second)
+
+
+def photo_name(table: Table, row: Row, name: int, number: int) -> str:
     person = row.cells[name]
     if Path(person).name != person or person in ("", ".."):
         raise table.error(row, f"{person!r} is not a person's name")
@@ -117,7 +109,7 @@ def find_photos(folder: Path, names: list[str]) -> list[Path]:
     root = roots[0] if roots else folder
 
     def find(name: str) -> Path | None:
-        files = (root / f"{name}{suffix}" for suffix in (".jpg", ".png", ".JPG", ".jpeg", ".PNG"))
+        files = (root / f"{name}{suffix}" for suffix in (*SUFFIXES, ".JPG", ".PNG"))
         return next((file for file in files if file.is_file()), None)
 
     photos = [find(name) for name in names]

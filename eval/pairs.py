@@ -1,13 +1,21 @@
 """Pairs of faces in folds, and a balanced sample of them from labelled faces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-_FOLDS = 10
+FOLDS = 10
+
 _PEOPLE_IN_A_FOLD = 3
 _BLOCK = 2048
+
+
+class Comparer(Protocol):
+    def compare(self, a: np.ndarray, b: np.ndarray) -> np.ndarray: ...
+
+    def compare_all(self, a: np.ndarray, b: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,27 @@ class Pairs:
             scores[block] = compare(rows[self.first[block]], rows[self.second[block]])
         return scores
 
+    def scores(self, scorer: Comparer, points: np.ndarray) -> np.ndarray:
+        return self.apply(scorer.compare, points)
+
+
+@dataclass(frozen=True)
+class PairList:
+    names: list[str]
+    """Each photo or video once."""
+    pairs: Pairs
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[str, str, bool, int]]) -> "PairList":
+        """From two names, whether they are the same person, and the fold."""
+        index: dict[str, int] = {}
+        numbered = [
+            [index.setdefault(a, len(index)), index.setdefault(b, len(index)), *rest]
+            for a, b, *rest in rows
+        ]
+        first, second, same, fold = np.array(numbered).T
+        return cls(list(index), Pairs(first, second, same.astype(bool), fold))
+
 
 def sample_pairs(people: np.ndarray, each: int = 300, seed: int = 0) -> Pairs:
     """Folds like LFW's: nobody is in two, and each has as many genuine as impostor pairs.
@@ -46,7 +75,7 @@ def sample_pairs(people: np.ndarray, each: int = 300, seed: int = 0) -> Pairs:
     random = np.random.default_rng(seed)
     _, person = np.unique(people, return_inverse=True)
     count = person.max() + 1
-    folds = min(_FOLDS, max(2, count // _PEOPLE_IN_A_FOLD))
+    folds = min(FOLDS, max(2, count // _PEOPLE_IN_A_FOLD))
     fold_of = (random.permutation(count) % folds)[person]
     rows = []
     for fold in range(folds):

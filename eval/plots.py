@@ -13,25 +13,52 @@ from patchface.eval.cascade_study import Sweep
 from patchface.eval.protocol import Outcome
 
 _ACROSS = 4
+_IN_A_LEGEND = 4
 
 
-def roc_plot(outcomes: Mapping[str, Outcome]) -> bytes:
+def roc_plot(
+    outcomes: Mapping[str, Outcome], published: Mapping[str, np.ndarray] | None = None
+) -> bytes:
     """True against false accepts, down to the smallest rate that the pairs can show."""
-    figure = Figure(figsize=(6.4, 4.4), layout="constrained")
+    count = len(outcomes) + len(published or ())
+    is_crowded = count > _IN_A_LEGEND
+    figure = Figure(figsize=(6.4, 4.4 + 0.2 * count * is_crowded), layout="constrained")
     axes = _tidy(figure.subplots(), "False accepts", "True accepts")
     lowest = 1.0
     for name, outcome in outcomes.items():
         roc = outcome.roc
-        label = f"{name}: {outcome.accuracy:.2%} ± {outcome.standard_error:.2%}"
+        label = f"{_plain(name)}: {outcome.accuracy:.2%} ± {outcome.standard_error:.2%}"
         axes.plot(roc.false_accepts, roc.true_accepts, label=label, linewidth=1.6)
         lowest = min(lowest, roc.true_accepts_at(1 / roc.impostors) or 0)
+    for name, points in (published or {}).items():
+        axes.plot(*points.T, label=f"Published: {_plain(name)}", linewidth=1, linestyle="--")
     axes.set_xscale("log")
     axes.set_xlim(min(1 / roc.impostors, 0.1), 1)
     margin = max(1 - lowest, 0.01) / 25
     axes.set_ylim(max(lowest - margin, 0), 1 + margin)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="lower right", frameon=False, title="Accuracy ± standard error")
+    if is_crowded:
+        figure.legend(loc="outside lower center", frameon=False, fontsize=9)
+    else:
+        axes.legend(loc="lower right", frameon=False, title="Accuracy ± standard error")
+    return _png(figure)
+
+
+def accuracies_plot(
+    series: Mapping[str, Mapping[str, Outcome]], across: str, *, joined: bool = True
+) -> bytes:
+    """The patch paper's Figures 4 and 5: accuracies and their standard errors, by a label."""
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes = _tidy(figure.subplots(), across, "Accuracy")
+    for name, outcomes in series.items():
+        values, errors = np.transpose([(x.accuracy, x.standard_error) for x in outcomes.values()])
+        axes.errorbar(
+            [*outcomes], values, errors, fmt="o-" if joined else "o", capsize=3, label=name
+        )
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if any(series):
+        axes.legend(frameon=False)
     return _png(figure)
 
 
@@ -79,12 +106,16 @@ def training_plot(curves: Mapping[str, Mapping[int, float]]) -> bytes:
         for name in names:
             steps, values = zip(*sorted(curves[name].items()), strict=True)
             marker = "o" if len(steps) < 25 else ""
-            label = name.replace("$", r"\$")
-            axes.plot(steps, values, label=label, linewidth=1.3, marker=marker, markersize=3)
+            axes.plot(steps, values, label=_plain(name), linewidth=1.3, marker=marker, markersize=3)
         axes.set_ylim(bottom=min(0, axes.dataLim.y0))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend(frameon=False)
     return _png(figure)
+
+
+def _plain(text: str) -> str:
+    """Between dollar signs, matplotlib would read a formula."""
+    return text.replace("$", r"\$")
 
 
 def _tidy(axes: Axes, across: str, up: str) -> Axes:

@@ -24,9 +24,12 @@ class Outcome:
     thresholds: np.ndarray
 
     @cached_property
+    def right(self) -> np.ndarray:
+        return (self.scores >= self.thresholds) == self.same
+
+    @cached_property
     def fold_accuracies(self) -> dict[int, float]:
-        right = (self.scores >= self.thresholds) == self.same
-        return {int(k): float(right[self.fold == k].mean()) for k in np.unique(self.fold)}
+        return {int(k): float(self.right[self.fold == k].mean()) for k in np.unique(self.fold)}
 
     @property
     def accuracy(self) -> float:
@@ -41,6 +44,13 @@ class Outcome:
     @cached_property
     def roc(self) -> Roc:
         return Roc.of(self.scores[self.same], self.scores[~self.same])
+
+    def on(self, subset: np.ndarray) -> tuple[float, float] | None:
+        """The share of a mask's pairs that are right, and its binomial standard error."""
+        if not subset.any():
+            return None
+        accuracy = float(self.right[subset].mean())
+        return accuracy, float(np.sqrt(accuracy * (1 - accuracy) / subset.sum()))
 
 
 def cross_validate(scoring: Scoring, same: np.ndarray, fold: np.ndarray) -> Outcome:

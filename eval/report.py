@@ -1,14 +1,13 @@
 """A report: the figures as JSON, every score, the ROC curve, and one page that needs no other."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
+from patchface.eval.page import render_page
 from patchface.eval.plots import roc_plot
 from patchface.eval.protocol import Outcome
 from patchface.eval.score_file import write_scores
@@ -30,6 +29,20 @@ class Report:
     cascade: Mapping[str, Any] = field(default_factory=dict)
     """A cascade's own figures: `stages`, `mean_milliseconds` and `table`."""
     pictures: Mapping[str, bytes] = field(default_factory=dict)
+    subsets: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Masks of the pairs, on which the result is given too."""
+
+    @property
+    def subset_figures(self) -> dict[str, dict[str, Any]]:
+        figures = {}
+        for name, mask in self.subsets.items():
+            accuracy, error = self.outcome.on(mask) or (None, None)
+            figures[name] = {
+                "pairs": int(mask.sum()),
+                "accuracy": accuracy,
+                "standard_error": error,
+            }
+        return figures
 
     @property
     def outcome(self) -> Outcome:
@@ -57,6 +70,11 @@ class Report:
         ]
         if self.cascade:
             lines.append(f"  a face takes {self.cascade['mean_milliseconds']:.1f} ms on one core")
+        lines += [
+            f"  {name}: {x['pairs']:,} pairs"
+            + (f", {x['accuracy']:.2%} ± {x['standard_error']:.2%}" if x["pairs"] else "")
+            for name, x in self.subset_figures.items()
+        ]
         counts = f"{len(self.outcome.same):,} pairs in {len(self.outcome.fold_accuracies)} folds"
         return "\n".join([f"{self.title}: {counts}", *lines, *self.notes])
 
@@ -64,16 +82,13 @@ class Report:
         figures = {name: _figures(outcome) for name, outcome in self.outcomes.items()}
         scorer, *others = figures
         pictures = {"roc": roc_plot(self.outcomes), **self.pictures}
-        inline = {name: base64.b64encode(png).decode() for name, png in pictures.items()}
-        page = _PAGES.get_template("report.html.j2").render(
-            report=self, figures=figures, main=figures[scorer], pictures=inline
-        )
+        page = render_page("report", pictures, report=self, figures=figures, main=figures[scorer])
         # report.json goes first and comes back last, so that it always vouches for the others.
         (folder / "report.json").unlink(missing_ok=True)
         write_scores(folder / "scores.csv", self.outcome, self.names)
         for name, png in pictures.items():
             write_file(folder / f"{name}.png", png)
-        write_file(folder / "report.html", page.encode(errors="replace"))
+        write_file(folder / "report.html", page)
         write_json(
             folder / "report.json",
             {
@@ -81,6 +96,7 @@ class Report:
                 "scorer": scorer,
                 **figures[scorer],
                 **self.cascade,
+                **({"subsets": self.subset_figures} if self.subsets else {}),
                 **self.method,
             }
             | {"notes": list(self.notes), "beside": {name: figures[name] for name in others}},
@@ -111,11 +127,3 @@ def _figures(outcome: Outcome) -> dict[str, Any]:
 def _sole(thresholds: np.ndarray) -> float | None:
     """A fold's one threshold. Under a cascade, each pair has that of the stage that settled it."""
     return float(thresholds[0]) if (thresholds == thresholds[0]).all() else None
-
-
-_PAGES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-)

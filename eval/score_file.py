@@ -11,7 +11,6 @@ from patchface.files.errors import InputError
 from patchface.files.tables import read_table, write_csv
 
 _COLUMNS = ("fold", "score", "same")
-_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 def write_scores(path: Path, outcome: Outcome, names: Sequence[tuple[str, str]] | None) -> None:
@@ -20,6 +19,15 @@ def write_scores(path: Path, outcome: Outcome, names: Sequence[tuple[str, str]] 
         *(column.tolist() for column in columns), *zip(*names or (), strict=True), strict=True
     )
     write_csv(path, [*_COLUMNS, "threshold", *(("a", "b") if names else ())], rows)
+
+
+def read_outcome(path: Path) -> Outcome:
+    """From a file that `write_scores` wrote."""
+    columns = np.loadtxt(
+        path, delimiter=",", skiprows=1, usecols=range(4), comments=None, quotechar='"'
+    )
+    fold, scores, same, thresholds = columns.T
+    return Outcome(fold.astype(int), same.astype(bool), scores, thresholds)
 
 
 def read_scores(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -42,10 +50,7 @@ def read_scores(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for row in table.records:
         if not max(fold_at, score_at, same_at) < len(row.cells) <= len(header):
             raise table.error(row, f"it has {len(row.cells)} cells under {len(header)} columns")
-        word = row.cells[same_at].lower()
-        same = _TRUTH[word] if word in _TRUTH else table.integer(row, same_at)
-        if same not in (0, 1):
-            raise table.error(row, f"same must be 0 or 1, not {word}")
+        same = table.truth(row, same_at)
         rows.append((table.integer(row, fold_at), table.number(row, score_at), same))
     fold, scores, truth = np.array(rows).T
     return fold.astype(int), scores, truth.astype(bool)

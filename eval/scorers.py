@@ -63,7 +63,7 @@ class Scorer:
         return products
 
     def score(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
-        return pairs.apply(self.compare, self.points(features))
+        return pairs.scores(self, self.points(features))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Everything, flat, for an .npz file."""

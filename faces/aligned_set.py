@@ -50,6 +50,8 @@ class AlignedSet:
     held_out_people: int = 0
     content: str = ""
     """A digest of its faces, their people and their splits."""
+    came_aligned: bool = False
+    """There are no photos to align in another way, so a net adapts to this template instead."""
 
     def write_manifest(self) -> None:
         fields = asdict(self) | {"template": self.template.name}
@@ -62,6 +64,9 @@ class AlignedSet:
             return [Face(**json.loads(line)) for line in read_text(path).splitlines()]
         except (ValueError, TypeError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
+
+    def held_out(self) -> list[Face]:
+        return [face for face in self.faces() if face.split == "held-out"]
 
     def require(self, template: Template, user: str) -> None:
         """Refuse a set that is unfinished, or that `user` would need aligned another way."""
@@ -126,13 +131,23 @@ def assign_splits(faces: Sequence[Face], hold_out: int | None) -> list[Split]:
     ]
 
 
+def split_people(faces: Sequence[Face], count: int) -> tuple[list[Face], list[Face]]:
+    """The faces of all but `count` people, and the faces of those."""
+    aside = set(sorted({face.person for face in faces}, key=digest)[:count])
+    return [x for x in faces if x.person not in aside], [x for x in faces if x.person in aside]
+
+
+def labels_of(faces: Sequence[Face]) -> dict[str, int]:
+    people = sorted({face.person for face in faces if face.split != "held-out"})
+    return {person: index for index, person in enumerate(people)}
+
+
 def write_lists(root: Path, faces: Sequence[Face]) -> int:
     """Write the faces' record and Caffe's two lists; return the number of labels."""
-    people = sorted({face.person for face in faces if face.split != "held-out"})
-    label = {person: index for index, person in enumerate(people)}
+    label = labels_of(faces)
     for split in ("train", "val"):
         lines = (f"{face.file} {label[face.person]}\n" for face in faces if face.split == split)
         write_file(root / f"{split}.txt", "".join(lines))
     records = ({name: getattr(face, name) for name in face.__slots__} for face in faces)
     write_file(root / "faces.jsonl", "".join(json.dumps(record) + "\n" for record in records))
-    return len(people)
+    return len(label)

@@ -62,6 +62,12 @@ def similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]])
 
 
+def frame_of(inner: Template, outer: Template) -> tuple[float, tuple[float, float]]:
+    """The height and corner of `inner`'s picture within `outer`'s, as shares of that's height."""
+    (zoom, _, left), (_, _, top) = similarity(np.array(inner.points), np.array(outer.points))
+    return zoom * inner.height / outer.height, (left / outer.height, top / outer.height)
+
+
 @dataclass(frozen=True)
 class AlignedFace:
     image: np.ndarray
@@ -69,7 +75,9 @@ class AlignedFace:
     """(5, 2): where this face's own landmarks fall in `image`."""
 
 
-def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> AlignedFace:
+def align(
+    image: np.ndarray, landmarks: np.ndarray, template: Template, border: int = cv2.BORDER_CONSTANT
+) -> AlignedFace:
     target = np.array(template.points)
     matrix = similarity(landmarks, target)
     placed = landmarks @ matrix[:, :2].T + matrix[:, 2]
@@ -78,4 +86,10 @@ def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> Align
     if factor > 1:
         image = cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
         matrix = similarity((landmarks + 0.5) / factor - 0.5, target)
-    return AlignedFace(cv2.warpAffine(image, matrix, (template.width, template.height)), placed)
+    size = (template.width, template.height)
+    return AlignedFace(cv2.warpAffine(image, matrix, size, borderMode=border), placed)
+
+
+def realign(face: AlignedFace, template: Template) -> AlignedFace:
+    """From one template to another. Where the new one reaches further, the edge is repeated."""
+    return align(face.image, face.landmarks, template, cv2.BORDER_REPLICATE)

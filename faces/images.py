@@ -1,5 +1,6 @@
 """Photos on disk: finding them, and decoding each as a person would see it."""
 
+import io
 import os
 from pathlib import Path
 
@@ -51,11 +52,13 @@ def files_below(folder: Path) -> list[Path]:
     return found
 
 
-def read_image(path: Path) -> np.ndarray:
-    """The picture, upright, as (height, width, 3) bytes in BGR order."""
+def read_image(path: Path, content: bytes | None = None) -> np.ndarray:
+    """The picture in a file, or in `content`: upright, as (height, width, 3) bytes in BGR order."""
     too_large = f"it has more than {MAX_PIXELS:,} pixels"
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(
+            path if content is None else io.BytesIO(content), formats=_FORMATS
+        ) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise PhotoError(path, too_large)
             ImageOps.exif_transpose(image, in_place=True)

@@ -1,4 +1,4 @@
-"""Who is in which photo: from a folder per person, or from a list."""
+"""Who is in which photo: from a folder per person, a list, or a RecordIO file."""
 
 import logging
 import posixpath
@@ -7,7 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchface.faces.images import files_below, has_photo_suffix, is_photo
+import numpy as np
+
+from patchface.faces import recordio
+from patchface.faces.images import files_below, has_photo_suffix, is_photo, read_image
 from patchface.files.errors import InputError
 from patchface.files.tables import read_entries, read_table
 
@@ -22,6 +25,12 @@ class Photo:
     name: str
     """As the user knows it: its path within the folder, or as written in the list."""
     person: str
+    offset: int | None = None
+    """Where it is within `path`, if that is a RecordIO file."""
+
+    def read(self) -> np.ndarray:
+        content = None if self.offset is None else recordio.image_at(self.path, self.offset)
+        return read_image(self.path, content)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,17 +43,31 @@ def portable(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/"))
 
 
-def list_photos(source: Path) -> tuple[list[Photo], list[Skipped]]:
+def list_photos(source: Path, *, unlabelled: bool = False) -> tuple[list[Photo], list[Skipped]]:
+    """If `unlabelled`, every photo in a folder counts, wherever it lies, as one person's."""
     if not source.exists():
         raise InputError(f"{source} does not exist.")
-    return _from_folders(source) if source.is_dir() else _from_list(source)
+    if records := recordio.find_records(source):
+        found = enumerate(recordio.list_records(records), 1)
+        return [Photo(records, f"{n:07}", str(label), at) for n, (at, label) in found], []
+    if unlabelled and not source.is_dir():
+        raise InputError("--unlabelled takes a folder of photos.")
+    return _from_folders(source, unlabelled) if source.is_dir() else _from_list(source)
 
 
-def _from_folders(root: Path) -> tuple[list[Photo], list[Skipped]]:
+def is_flat(source: Path) -> bool:
+    """Whether it is a folder of photos that says nothing of their people."""
+    photos = filter(is_photo, files_below(source)) if source.is_dir() else ()
+    return {len(file.parts) for file in photos} == {1}
+
+
+def _from_folders(root: Path, unlabelled: bool) -> tuple[list[Photo], list[Skipped]]:
     photos, skipped = [], []
     for file in files_below(root):
         if not is_photo(file):
             skipped.append(Skipped(file.as_posix(), "it is hidden, or not named as a photo"))
+        elif unlabelled:
+            photos.append(Photo(root / file, file.as_posix(), "unlabelled"))
         elif len(file.parts) == 1:
             skipped.append(Skipped(file.as_posix(), "it is in no person's folder"))
         else:
@@ -55,7 +78,7 @@ def _from_folders(root: Path) -> tuple[list[Photo], list[Skipped]]:
             "photos and people."
         )
     one_person = len({photo.person for photo in photos}) == 1
-    if one_person and len({photo.path.parent for photo in photos}) > 1:
+    if one_person and not unlabelled and len({photo.path.parent for photo in photos}) > 1:
         raise InputError(f"The people's folders seem to be one down, in {root / photos[0].person}.")
     return photos, skipped
 

@@ -1,8 +1,8 @@
 """Finding the one face that a photo is about: with the detector, or from given landmarks."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Protocol, get_args
@@ -10,6 +10,7 @@ from typing import Literal, Protocol, get_args
 import cv2
 import numpy as np
 
+from patchface.faces.alignment import Template
 from patchface.faces.detector import Detection, Detector, detector_file
 from patchface.faces.images import PhotoError
 from patchface.faces.landmarks import landmarks_of
@@ -22,7 +23,12 @@ Choice = Literal["dominant", "main", "central", "largest"]
 `main`: the same, among the faces at least half as large as the largest.
 `dominant`: the one that clearly stands out by its size and place, and an error if none does."""
 
+Box = tuple[float, float, float]
+"""The x and y of a face's centre, and its side, as the Viola–Jones detector gives them."""
+
 _DOMINANCE = 2.0
+_LFW_MARGIN = 2.2
+"""LFW's photos are such boxes, enlarged this many times."""
 
 _SEARCH_SIDES = (480, 240, 1280)
 """YuNet sees faces of about 10 to 300 pixels, so a photo is searched at these longer sides."""
@@ -48,6 +54,10 @@ class Finding:
     """The images are aligned faces already."""
     default_crop: bool = False
     """Take the middle of a photo in which no face is found."""
+    realign_from: Template | None = None
+    """The images are aligned to this template, and are warped to any other that is asked for."""
+    boxes: Mapping[Path, Box] = field(default_factory=dict)
+    """Where the detector is to look in these photos."""
 
     def __post_init__(self) -> None:
         if self.choice not in get_args(Choice):
@@ -68,7 +78,8 @@ def open_locator(photos: Sequence[Path], finding: Finding, threads: int) -> Loca
     if finding.landmarks:
         return GivenLandmarks(Path(finding.landmarks), photos)
     path = detector_file(finding.detector).resolve()
-    may_turn = not finding.default_crop  # a benchmark's photos are upright
+    # A published benchmark's photos are upright.
+    may_turn = not (finding.default_crop and finding.choice == "central")
     return _detecting(path, path.stat().st_mtime_ns, finding.choice, threads, may_turn)
 
 
@@ -84,6 +95,19 @@ def default_landmarks(image: np.ndarray) -> np.ndarray:
     """Those of a centred portrait, for a benchmark that may not drop a photo."""
     height, width = image.shape[:2]
     return (_CENTRED_PORTRAIT - 0.5) * min(height, width) + (width / 2, height / 2)
+
+
+def portrait(image: np.ndarray, box: Box) -> np.ndarray:
+    """A box's surroundings, framed as LFW frames its photos."""
+    x, y, side = box
+    size = max(round(_LFW_MARGIN * side), 1)
+    shift = np.array([[1, 0, round(size / 2 - x)], [0, 1, round(size / 2 - y)]], float)
+    return cv2.warpAffine(image, shift, (size, size), flags=cv2.INTER_NEAREST)
+
+
+def is_in_box(landmarks: np.ndarray, framed: np.ndarray) -> bool:
+    """Whether a face found in a `portrait` is the one that it was cut for, and no bystander's."""
+    return bool(np.abs(landmarks.mean(axis=0) / len(framed) - 0.5).max() < 0.5 / _LFW_MARGIN)
 
 
 class GivenLandmarks:

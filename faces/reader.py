@@ -7,9 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from patchface.faces.aligned_set import AlignedSet, enclosing_sets
-from patchface.faces.alignment import AlignedFace, Template, align
+from patchface.faces.alignment import AlignedFace, Template, align, realign
 from patchface.faces.images import PhotoError, read_image
-from patchface.faces.locating import Finding, NoFaceError, default_landmarks, open_locator
+from patchface.faces.locating import (
+    Finding,
+    NoFaceError,
+    default_landmarks,
+    is_in_box,
+    open_locator,
+    portrait,
+)
 
 _RECENT_FACES = 16
 
@@ -36,9 +43,10 @@ class FaceReader:
         sets = enclosing_sets([photo for photo in photos if photo not in self._images])
         for aligned_set in set(sets.values()):
             for template in templates:
-                aligned_set.require(template, "the model")
-        raw = [] if finding.aligned else [photo for photo in photos if photo not in sets]
-        self._raw = set(raw)
+                aligned_set.require(finding.realign_from or template, "the model")
+        is_aligned = finding.aligned or finding.realign_from
+        raw = [] if is_aligned else [photo for photo in photos if photo not in sets]
+        self._raw, self._boxes = set(raw), {} if finding.landmarks else finding.boxes
         self._locator = open_locator(raw, finding, threads) if raw else None
         self.description = self._locator.description if self._locator else "already aligned"
         self._stored = {
@@ -52,8 +60,10 @@ class FaceReader:
     def key(self, photo: Path) -> object:
         """Whatever decides the face, apart from the photo's content."""
         if self._locator and photo in self._raw:
-            return self._locator.key(photo), self._finding.default_crop
-        return "aligned", self._stored.get(photo)
+            box = (self._boxes[photo],) if photo in self._boxes else ()
+            return self._locator.key(photo), self._finding.default_crop, *box
+        given = self._finding.realign_from
+        return f"aligned to {given.name}" if given else "aligned", self._stored.get(photo)
 
     def __call__(self, photo: Path, template: Template) -> AlignedFace:
         if (face := self._recent.get((photo, template))) is None:
@@ -66,15 +76,17 @@ class FaceReader:
     def _read(self, photo: Path, template: Template) -> AlignedFace:
         image = self._images[photo] if photo in self._images else read_image(photo)
         if not (self._locator and photo in self._raw):
-            if image.shape[:2] != (template.height, template.width):
-                size = f"{image.shape[1]}×{image.shape[0]}"
-                raise PhotoError(photo, f"it is {size}, so it is not aligned to {template.name}")
-            return AlignedFace(
-                image, np.reshape(self._stored.get(photo) or template.points, (5, 2))
-            )
+            given = self._finding.realign_from or template
+            face = as_aligned(photo, image, given, self._stored.get(photo))
+            return face if given == template else realign(face, template)
+        if box := self._boxes.get(photo):
+            image = portrait(image, box)
         if photo not in self._located:
             try:
-                self._located[photo] = self._locator.locate(photo, image)
+                found = self._locator.locate(photo, image)
+                if box and not is_in_box(found, image):
+                    raise NoFaceError(photo, "no face was found in its box")
+                self._located[photo] = found
             except NoFaceError:
                 if not self._finding.default_crop:
                     raise
@@ -85,6 +97,16 @@ class FaceReader:
     def used_default_crop(self, photo: Path) -> bool:
         """Whether no face was found in a photo that was read, so that its middle was taken."""
         return photo in self._located and self._located[photo] is None
+
+
+def as_aligned(
+    photo: Path, image: np.ndarray, template: Template, landmarks: list[float] | None = None
+) -> AlignedFace:
+    """An image that is said to be aligned. Failing its own landmarks, it has the template's."""
+    if image.shape[:2] != (template.height, template.width):
+        size = f"{image.shape[1]}×{image.shape[0]}"
+        raise PhotoError(photo, f"it is {size}, so it is not aligned to {template.name}")
+    return AlignedFace(image, np.reshape(landmarks or template.points, (5, 2)))
 
 
 @lru_cache(maxsize=2)

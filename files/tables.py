@@ -14,6 +14,7 @@ from patchface.files.text import read_text
 from patchface.files.writing import write_file
 
 _SEPARATORS = "\t;,| "
+_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -30,6 +31,8 @@ class Table:
     preamble: list[Row]
     """Whatever stands above the first record: a title, a header, a count."""
     records: list[Row]
+    comments: list[Row]
+    """Lines above the first record that start with #."""
 
     def error(self, row: Row, cause: str) -> InputError:
         return InputError(f"{self.path}, line {row.line}: {cause}.")
@@ -54,6 +57,13 @@ class Table:
             raise self.error(row, f"{row.cells[column]!r} is not a whole number")
         return int(value)
 
+    def truth(self, row: Row, column: int) -> bool:
+        word = row.cells[column].lower()
+        value = _TRUTH[word] if word in _TRUTH else self.integer(row, column)
+        if value not in (0, 1):
+            raise self.error(row, f"same must be 0 or 1, not {word}")
+        return bool(value)
+
     @cached_property
     def _has_decimal_commas(self) -> bool:
         return any(
@@ -73,22 +83,23 @@ def read_table(
     record is an error, which says what was `expected`. With `columns`, spaces separate that many
     cells from the right, so that the first can be a name with spaces in it.
     """
-    table = Table(path, [], [])
+    table = Table(path, [], [], [])
     above: list[tuple[int, str]] = []
     for number, line in _filled_lines(path):
         for separator in _SEPARATORS:
             cells = _split(line, separator, columns)
             if cells and is_record(cells):
-                table.preamble.extend(Row(n, _split(text, separator, 0)) for n, text in above)
+                for n, text in above:
+                    rows = table.comments if _is_comment(text) else table.preamble
+                    rows.append(Row(n, _split(text, separator, 0)))
                 above.clear()
                 table.records.append(Row(number, cells))
                 break
         else:
-            if line.lstrip().startswith("#"):
-                continue
-            if table.records:
+            if not table.records:
+                above.append((number, line))
+            elif not _is_comment(line):
                 raise table.error(Row(number, []), f"expected {expected}, found {line[:80]!r}")
-            above.append((number, line))
     if not table.records:
         raise InputError(f"{path} has no line with {expected}.")
     return table
@@ -97,6 +108,10 @@ def read_table(
 def read_entries(path: Path) -> list[tuple[int, list[list[str]]]]:
     """For a list of bare names, which nothing marks as records: each line under every separator."""
     return [(n, [_split(line, x, 0) for x in _SEPARATORS]) for n, line in _filled_lines(path)]
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
 
 
 def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:

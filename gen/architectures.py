@@ -29,6 +29,8 @@ class Architecture:
     """The input's width over its height."""
     scorer: str = "pca-cosine"
     """How its paper compares embeddings."""
+    may_crop: bool = False
+    """It has one branch, which sees one patch if it is given one, as in Figure 4."""
 
 
 _FACENET = partial(
@@ -44,12 +46,13 @@ _FACENET = partial(
 ARCHITECTURES = {
     architecture.name: architecture
     for architecture in (
-        Architecture("alexnet", 227, ALEXNET),
-        Architecture("resnet18", 224, RESNET),
+        Architecture("alexnet", 227, ALEXNET, may_crop=True),
+        Architecture("resnet18", 224, RESNET, may_crop=True),
         Architecture("joint-alex", 227, ALEXNET, BEST_PATCHES),
         Architecture("joint-res", 224, RESNET, BEST_PATCHES),
         Architecture("separate-alex", 227, ALEXNET, BEST_PATCHES),
         Architecture("separate-res", 224, RESNET, BEST_PATCHES),
+        Architecture("joint-res-shared", 224, RESNET, BEST_PATCHES),
         _FACENET("mfm-facenet"),
         _FACENET("res-facenet"),
     )

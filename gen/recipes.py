@@ -1,11 +1,11 @@
 """Training recipes: the patch paper's settings (section 5.2), and ours where a paper gives none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MEAN, SCALE = 127.5, 1 / 128
 """Every generated net takes (pixel − MEAN) × SCALE, in Caffe's BGR order."""
 
-CASIA_PEOPLE = 10_575
+CASIA_PEOPLE, CASIA_IMAGES = 10_575, 494_414
 TITAN_X_GIGABYTES = 12.0
 
 
@@ -23,11 +23,26 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Modern:
+    """What the modern recipe adds, beside BatchNorm. pylayers/ explains each number."""
+
+    scale: float = 30
+    margin: float = 0.3
+    move: float = 0.03
+    light: float = 0.2
+    hide: float = 0.25
+    dimensions: int = 128
+    epochs: int = 30
+    """The schedule's length, in passes over the data."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     rate: float
     decay: float
     momentum: float = 0.9
     halve_every: int = 20_000
+    """Or 0, for a rate that falls in a straight line to nothing."""
     # The paper gives none of the following.
     batch: int = 128
     iterations: int = 100_000
@@ -35,17 +50,24 @@ class Recipe:
     centre_loss: float = 0.008
     clip: float = 0
     """The longest that a step's gradient may be, or 0 for no limit."""
+    loss: str = "softmax"
+    """That of the first stage, which it names."""
+    modern: Modern | None = None
 
     def stages(self, iterations: int | None = None) -> tuple[Stage, ...]:
-        """Softmax, then any centre loss at a tenth of the rate. Another length scales both."""
+        """The first, then any centre loss at a tenth of the rate. Another length scales both."""
         stretch = (iterations or self.iterations) / self.iterations
         first, second, halve = (
-            max(1, round(steps * stretch))
+            steps and max(1, round(steps * stretch))
             for steps in (self.iterations, self.finetune_iterations, self.halve_every)
         )
-        softmax = Stage("softmax", "", self.rate, first, halve, 0)
+        main = Stage(self.loss, "", self.rate, first, halve, 0)
         centre = Stage("centre", "finetune_", self.rate / 10, second, halve, self.centre_loss)
-        return (softmax, centre) if self.centre_loss else (softmax,)
+        return (main, centre) if self.centre_loss else (main,)
+
+    def taught(self) -> "Recipe":
+        """With a teacher's embeddings as the targets."""
+        return replace(self, loss="teacher", centre_loss=0)
 
 
 ALEXNET = Recipe(rate=0.01, decay=5e-4)
@@ -53,6 +75,10 @@ RESNET = Recipe(rate=0.05, decay=1e-4)
 # The cascade paper trains with softmax alone, and gives no schedule. Its nets have no BatchNorm,
 # so one steep batch could blow them up.
 FACENET = Recipe(rate=0.01, decay=5e-4, centre_loss=0, clip=5)
+
+MODERN = Recipe(rate=0.1, decay=5e-4, halve_every=0, centre_loss=0, loss="cosface", modern=Modern())
+TEACHER_WEIGHT = 20
+"""Gives one minus the cosine about a softmax's gradient, so that the same rates suit it."""
 
 
 def batch_norm_fraction(passes: int) -> float:

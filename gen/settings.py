@@ -1,10 +1,11 @@
 """What a user may choose about a generated net."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchface.files.errors import InputError
-from patchface.gen.recipes import TITAN_X_GIGABYTES
+from patchface.gen.architectures import Architecture
+from patchface.gen.recipes import CASIA_IMAGES, MODERN, TITAN_X_GIGABYTES, Recipe
 
 _LIMITS = {
     "classes": (2, 10_000_000),
@@ -15,6 +16,8 @@ _LIMITS = {
     "rate": (1e-8, 100),
     "memory": (0.1, 4096),
     "seed": (0, 2**31 - 1),
+    "jitter": (0, 91),
+    "label_weight": (0, 100),
 }
 
 
@@ -39,12 +42,46 @@ class Settings:
     stock_layers: bool = False
     """Use no Python layer, as multi-GPU `caffe train` demands."""
     seed: int = 1
+    recipe: str | None = None
+    """`paper` or `modern`. By default the paper's, unless there is a teacher."""
+    jitter: int = 0
+    """How far a window may move in training, in pixels of the paper's input size."""
+    label_weight: float = 0
+    """With a teacher, the weight of a loss on the people's labels."""
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
-            value = getattr(self, name)
+            value, option = getattr(self, name), f"--{name.replace('_', '-')}"
             if value is not None and not low <= value <= high:
-                raise InputError(f"--{name} must be from {low} to {high:,}, not {value}.")
+                raise InputError(f"{option} must be from {low} to {high:,}, not {value}.")
+        if self.recipe not in (None, "paper", "modern"):
+            raise InputError(f"--recipe is paper or modern, not {self.recipe!r}.")
+
+    def recipe_of(self, architecture: Architecture, *, taught: bool = False) -> Recipe:
+        is_modern = self.recipe == "modern" or (taught and not self.recipe)
+        recipe = MODERN if is_modern else architecture.recipe
+        recipe = recipe.taught() if taught else recipe
+        return replace(recipe, rate=self.rate or recipe.rate, batch=self.batch or recipe.batch)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Faces that came aligned to another template than the architecture's."""
+
+    template: str
+    aspect: float
+    zoom: float
+    corner: tuple[float, float]
+    """Where the architecture's own square lies in them. Lengths are shares of their height."""
+
+
+@dataclass(frozen=True)
+class Targets:
+    """A teacher's embedding of each face, in a folder whose lists label faces by their row."""
+
+    folder: Path
+    rows: int
+    columns: int
 
 
 @dataclass(frozen=True)
@@ -54,3 +91,6 @@ class Data:
     root: Path = Path("data/train")
     people: int | None = None
     validation_images: int = 1000
+    images: int = CASIA_IMAGES
+    framing: Framing | None = None
+    targets: Targets | None = None

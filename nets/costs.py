@@ -19,7 +19,7 @@ def multiply_adds(node: Node) -> int:
     """For one image, in convolutions and inner products."""
     if node.kind == "Convolution":
         return prod(node.weight_shapes[0]) * prod(node.outputs[0].shape[2:])
-    if node.kind == "InnerProduct":
+    if node.kind in ("InnerProduct", "CosFace"):
         return prod(node.weight_shapes[0]) * prod(node.outputs[0].shape[1:-1])
     return 0
 

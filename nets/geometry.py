@@ -3,11 +3,13 @@
 import json
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from patchface.nets.schema import Message, choice
 
 Shape: TypeAlias = tuple[int, ...]
+
+_KINDS = {int: "whole numbers from 0 up", float: "numbers from 0 up", str: "text"}
 
 
 class LayerError(ValueError):
@@ -103,23 +105,26 @@ def pooling_window(layer: Message, bottom: Shape) -> Window:
     return Window(kernel, stride, pad, (1, 1), bottom[2:], tuple(output))
 
 
-def python_settings(layer: Message, *names: str) -> list[int]:
-    """The named whole numbers in a Python layer's `param_str`."""
+def python_settings(layer: Message, *names: str, kind: type = int) -> list[Any]:
+    """The named values in a Python layer's `param_str`. Each is text, or a number from 0 up."""
     try:
         values = [json.loads(layer.python_param.param_str)[name] for name in names]
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         values = [None]
-    require(all(type(v) is int for v in values), f"param_str must be JSON with integers {names}")
+    kinds = (int, float) if kind is float else (kind,)
+    valid = all(type(v) in kinds and (kind is str or 0 <= v < 2**31) for v in values)
+    require(valid, f"param_str must be JSON with {_KINDS[kind]} for {', '.join(names)}")
     return values
 
 
-def constant_values(layer: Message) -> list[float]:
-    """The number that fills each top of a DummyData layer."""
+def filled_ranges(layer: Message) -> list[tuple[float, float]]:
+    """For each top of a DummyData layer, the bounds of its uniform numbers. They may be equal."""
     fillers = layer.dummy_data_param.data_filler
-    require(all(f.type == "constant" for f in fillers), "only constant fillers are implemented")
-    values = [filler.value for filler in fillers] or [0.0]
-    require(len(values) in (1, len(layer.top)), "it needs one filler, or one for each top")
-    return values * (len(layer.top) // len(values))
+    known = all(f.type in ("constant", "uniform") for f in fillers)
+    require(known, "only constant and uniform fillers are implemented")
+    ranges = [(f.min, f.max) if f.type == "uniform" else (f.value, f.value) for f in fillers]
+    require(len(ranges) in (0, 1, len(layer.top)), "it needs one filler, or one for each top")
+    return (ranges or [(0.0, 0.0)]) * (len(layer.top) // max(len(ranges), 1))
 
 
 def crop_box(layer: Message, bottoms: list[Shape]) -> tuple[Shape, Shape]:

@@ -13,7 +13,13 @@ from patchface.nets.schema import Message
 from patchface.nets.shapes import RULES
 
 IMAGE_SOURCES = ("ImageData", "Data")
-PYTHON_LAYERS = {("crop_data", "CropData"), ("centre_loss", "CentreLoss")}
+PYTHON_LAYERS = {
+    ("augment", "Augment"),
+    ("centre_loss", "CentreLoss"),
+    ("cos_face", "CosFace"),
+    ("crop_data", "CropData"),
+    ("look_up", "LookUp"),
+}
 MAX_BLOB = 2**31 - 1
 """Caffe's own limit on the numbers in one blob."""
 

@@ -15,6 +15,7 @@ _KEEP_CHANNELS = (
     *("AbsVal", "BatchNorm", "Bias", "Dropout", "ELU", "Eltwise", "MVN", "Pooling", "Power"),
     *("PReLU", "ReLU", "Scale", "Sigmoid", "Softmax", "Split", "TanH"),
 )
+_SIZE_SETTINGS = {"centre_loss": "classes", "cos_face": "classes", "look_up": "rows"}
 _LINE = re.compile(r"(.*\S) (-?\d{1,9})\s*")
 
 
@@ -67,9 +68,9 @@ def label_limits(layers: Sequence[Message], label: str) -> list[LabelLimit]:
     for layer in (x for x in layers if x.bottom[-1:] == [label]):
         if layer.type == "Embed":
             limits.append(LabelLimit(layer.name, layer.embed_param.input_dim))
-        elif layer.python_param.module == "centre_loss":
+        elif size_name := _SIZE_SETTINGS.get(layer.python_param.module):
             with blaming(layer):
-                limits.append(LabelLimit(layer.name, *python_settings(layer, "classes")))
+                limits.append(LabelLimit(layer.name, *python_settings(layer, size_name)))
         elif layer.type in ("SoftmaxWithLoss", "Accuracy"):
             size = _classes(layers[: layers.index(layer)], layer.bottom[0])
             param = layer.accuracy_param if layer.type == "Accuracy" else layer.loss_param

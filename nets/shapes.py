@@ -14,6 +14,7 @@ Shapes: TypeAlias = tuple[list[Shape], list[Shape]]
 Infer: TypeAlias = Callable[[Message, list[Shape]], Shapes]
 
 MANY = 10_000
+AUGMENT_DRAWS = 11
 
 
 @dataclass(frozen=True)
@@ -163,9 +164,36 @@ def _slice(layer: Message, bottoms: list[Shape]) -> Shapes:
 
 
 @_rule("Crop", bottoms=2)
-@_rule("CropData")
 def _crop(layer: Message, bottoms: list[Shape]) -> Shapes:
     return [geometry.crop_box(layer, bottoms)[1]], []
+
+
+@_rule("CropData", up_to=2)
+def _crop_data(layer: Message, bottoms: list[Shape]) -> Shapes:
+    jitters = '"jitter"' in layer.python_param.param_str
+    require(len(bottoms) == 1 + jitters, "it takes a second bottom with jitter, and only then")
+    if jitters:
+        _require_draws(bottoms, 2)
+    return _crop(layer, bottoms)
+
+
+@_rule("Augment", bottoms=2)
+def _augment(_: Message, bottoms: list[Shape]) -> Shapes:
+    require(len(bottoms[0]) == 4, f"it needs an input of four axes, not {bottoms[0]}")
+    _require_draws(bottoms, AUGMENT_DRAWS)
+    return bottoms[:1], []
+
+
+def _require_draws(bottoms: list[Shape], count: int) -> None:
+    """Spare rows are allowed, so that one DummyData serves any batch up to its own."""
+    images, draws = bottoms
+    enough = draws[1:] == (count,) and draws[0] >= images[0]
+    require(enough, f"it needs {count} draws for each of {images[0]} images, not {draws}")
+
+
+@_rule("LookUp")
+def _look_up(layer: Message, bottoms: list[Shape]) -> Shapes:
+    return [(prod(bottoms[0]), *geometry.python_settings(layer, "columns"))], []
 
 
 @_rule("Flatten")
@@ -215,9 +243,10 @@ def _comparison(_: Message, bottoms: list[Shape]) -> Shapes:
     return [()], []
 
 
-@_rule("CentreLoss", bottoms=2)
-def _centre_loss(layer: Message, bottoms: list[Shape]) -> Shapes:
+@_rule("CentreLoss", "CosFace", bottoms=2)
+def _one_row_a_class(layer: Message, bottoms: list[Shape]) -> Shapes:
     features, labels = bottoms
     require(features[:1] == (prod(labels),), f"labels {labels} do not match {features}")
     (classes,) = geometry.python_settings(layer, "classes")
-    return [(1,)], [(classes, prod(features[1:]))]
+    top = (features[0], classes) if layer.python_param.layer == "CosFace" else (1,)
+    return [top], [(classes, prod(features[1:]))]

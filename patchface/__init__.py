@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from patchface.files.errors import DivergedError as DivergedError
     from patchface.files.errors import InputError as InputError
     from patchface.gen.settings import Settings as Settings
+    from patchface.reproduction.reproduce import reproduce as reproduce
     from patchface.runtime import Runtime as Runtime
     from patchface.verifier import Verdict as Verdict
     from patchface.verifier import Verifier as Verifier
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
     from patchface.workflows.calibrate import calibrate as calibrate
     from patchface.workflows.embed import embed as embed
     from patchface.workflows.evaluate import evaluate_lfw as evaluate_lfw
+    from patchface.workflows.evaluate import evaluate_pairs as evaluate_pairs
     from patchface.workflows.evaluate import evaluate_scores as evaluate_scores
+    from patchface.workflows.evaluate import evaluate_ytf as evaluate_ytf
     from patchface.workflows.exchange import export as export
     from patchface.workflows.exchange import import_model as import_model
     from patchface.workflows.generate import generate as generate
@@ -39,13 +42,16 @@ _HOMES = {
     "calibrate": "workflows.calibrate",
     "embed": "workflows.embed",
     "evaluate_lfw": "workflows.evaluate",
+    "evaluate_pairs": "workflows.evaluate",
     "evaluate_scores": "workflows.evaluate",
+    "evaluate_ytf": "workflows.evaluate",
     "export": "workflows.exchange",
     "generate": "workflows.generate",
     "import_model": "workflows.exchange",
     "install_caffe": "engines.caffe.install",
     "load": "verifier",
     "prepare": "workflows.prepare",
+    "reproduce": "reproduction.reproduce",
     "run": "workflows.run",
     "summarise": "workflows.summarise",
     "train": "workflows.train",

@@ -1,41 +1,22 @@
 """A model on any pairs of photos: the part that every benchmark shares."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 
+from patchface.benchmark import Benchmark
 from patchface.cascade import Cascade
 from patchface.embedding import Embedding, embed_cached, features_of, milliseconds
 from patchface.eval.cascade_study import CascadeStudy, TableRow
-from patchface.eval.fitting import PLAIN, Method, plain_scorer, scoring
-from patchface.eval.pairs import Pairs
+from patchface.eval.fitting import PLAIN, Method, plain_scorer
 from patchface.eval.plots import mistakes_plot, thresholds_plot
-from patchface.eval.protocol import Outcome, cross_validate
 from patchface.eval.report import Report
 from patchface.faces.reader import FaceReader
 from patchface.files.errors import InputError
 from patchface.runtime import Runtime
 
 _MISTAKES_SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    photos: Sequence[Path]
-    pairs: Pairs
-    reader: FaceReader
-
-    def judged(self, scores: np.ndarray) -> Outcome:
-        """Fixed scores under the protocol, which chooses each fold's threshold on the others."""
-        return cross_validate(lambda _: scores, self.pairs.same, self.pairs.fold)
-
-    def fitted(self, method: Method, columns: Sequence[np.ndarray]) -> Outcome:
-        widths = [column.shape[1] for column in columns]
-        fit = scoring(method, np.hstack(columns), widths, self.pairs)
-        return cross_validate(fit, self.pairs.same, self.pairs.fold)
 
 
 def assess(
@@ -54,36 +35,41 @@ def assess(
     # A threshold is the best of many near-equals, so for a weak model even a harmless change in
     # the scores can move the accuracy by tenths of a point. Hence fp32, unless it was calibrated.
     runtimes = [runtime.settled(net, exact=True) for net in model.nets]
+    reader = benchmark.reader(model, runtime.cores)
     columns, default_crops = [], 0
     for net, settled in zip(model.nets, runtimes, strict=True):
-        results = embed_cached(net, benchmark.photos, benchmark.reader, settled, mirror=mirror)
+        results = embed_cached(net, benchmark.photos, reader, settled, mirror=mirror)
         columns.append(features_of(results))
         default_crops = sum(isinstance(x, Embedding) and x.default_crop for x in results)
 
     templates = ", ".join(dict.fromkeys(net.preprocessing.template.name for net in model.nets))
     facts = {
+        **benchmark.facts,
         "model": str(model.folder),
         "model_digest": " ".join(net.digest[:8] for net in model.nets),
         "engine": runtime.engine,
         "precision": ", ".join(dict.fromkeys(settled.precision for settled in runtimes)),
         "photos": len(benchmark.photos),
-        "alignment": f"{templates}: {benchmark.reader.description}",
+        "alignment": f"{templates}: {reader.description}",
         "default_crops": default_crops,
         "mirror": mirror,
         "dimensions": sum(column.shape[1] for column in columns),
         "fitting": _fitting(model, method),
     }
     missed = [f"No face was found in {default_crops} photos, so their middle was used."]
-    names = ["/".join(photo.parts[-2:]) for photo in benchmark.photos]
-    pairs = zip(benchmark.pairs.first, benchmark.pairs.second, strict=True)
-    notes = model.notes + missed * bool(default_crops)
-    report = Report(model.label, {}, facts, notes, [(names[a], names[b]) for a, b in pairs])
+    notes = [*model.notes, *benchmark.notes, *missed * bool(default_crops)]
+    if (given := benchmark.finding.realign_from) and given.name != templates:
+        notes.append(
+            f"The faces came aligned to {given.name}, and were warped to {templates}. Where that "
+            "reaches past their edge, the edge was repeated, which can cost accuracy."
+        )
+    report = Report(f"{model.label} on {benchmark.title}", {}, facts, notes, benchmark.pair_names)
 
     if method is None and len(model.stages) > 1:
         times = [
             milliseconds(n, x, mirror=mirror) for n, x in zip(model.nets, runtimes, strict=True)
         ]
-        report = _with_cascade(report, model, benchmark, columns, times)
+        report = _with_cascade(report, model, benchmark, reader, columns, times)
     elif method is None:
         (judge,) = model.judges
         own = benchmark.judged(judge.score(np.hstack(columns), benchmark.pairs))
@@ -111,6 +97,7 @@ def _with_cascade(
     report: Report,
     model: Cascade,
     benchmark: Benchmark,
+    reader: FaceReader,
     columns: list[np.ndarray],
     times: list[float],
 ) -> Report:
@@ -146,13 +133,15 @@ def _with_cascade(
     outcome = study.outcome(study.decisions)
     pictures = {
         "thresholds": thresholds_plot([study.sweep(stage) for stage in range(len(ends) - 1)]),
-        "mistakes": _mistakes(model, benchmark, study),
+        "mistakes": _mistakes(model, benchmark, reader, study),
     }
     outcomes = {"cascade": outcome, "last stage alone": study.alone(-1)}
     return replace(report, outcomes=outcomes, cascade=study.figures(), pictures=pictures)
 
 
-def _mistakes(model: Cascade, benchmark: Benchmark, study: CascadeStudy) -> bytes:
+def _mistakes(
+    model: Cascade, benchmark: Benchmark, reader: FaceReader, study: CascadeStudy
+) -> bytes:
     """Figure 9: the wrong verdicts of each kind, the most confident first."""
     pairs, decisions, rows = benchmark.pairs, study.decisions, {}
     template = model.nets[0].preprocessing.template
@@ -163,7 +152,7 @@ def _mistakes(model: Cascade, benchmark: Benchmark, study: CascadeStudy) -> byte
             (
                 np.hstack(
                     [
-                        benchmark.reader(benchmark.photos[x[n]], template).image
+                        reader(benchmark.photos[x[n]], template).image
                         for x in (pairs.first, pairs.second)
                     ]
                 ),

@@ -89,3 +89,16 @@ def engine(request):
     if request.param == "caffe":
         request.getfixturevalue("caffe")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def mobilefacenet(shared, tmp_path_factory):
+    return patchface.import_model(
+        tmp_path_factory.mktemp("mobilefacenet"),
+        net=shared / "models/mobilefacenet/deploy.prototxt",
+        weights=shared / "models/mobilefacenet/weights.caffemodel",
+        template="arcface-112",
+        channels="rgb",
+        mean=127.5,
+        scale=1 / 128,
+    ).folder

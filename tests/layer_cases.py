@@ -1,5 +1,7 @@
 """Layers from a 4-channel blob `x` to a blob `y`, on which every engine must agree with Caffe."""
 
+import json
+
 import numpy as np
 
 MSRA = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" std: 0.1 }'
@@ -30,17 +32,48 @@ def batch_norm(bottom="x", top="y", settings=""):
     )
 
 
-def crop_data(x, y, width, height, bottom="x", top="y"):
-    window = f'{{"x": {x}, "y": {y}, "width": {width}, "height": {height}}}'
-    param = f"""python_param {{ module: "crop_data" layer: "CropData" param_str: '{window}' }}"""
-    return layer("Python", param, bottom, top)
+def fed(name, values):
+    dims = " ".join(f"dim: {size}" for size in np.shape(values))
+    return layer("Input", f"input_param {{ shape {{ {dims} }} }}", "", name)
+
+
+def python(module, bottom, top, extra="", **settings):
+    name = module.title().replace("_", "")
+    param = f"""module: "{module}" layer: "{name}" param_str: '{json.dumps(settings)}'"""
+    return layer("Python", f"{extra} python_param {{ {param} }}", bottom, top)
+
+
+def crop_data(x, y, width, height, bottom="x", **more):
+    return python("crop_data", bottom, "y", x=x, y=y, width=width, height=height, **more)
 
 
 def centre_loss(classes, weight, bottom="x"):
-    param = f"""module: "centre_loss" layer: "CentreLoss" param_str: '{{"classes": {classes}}}'"""
-    return layer(
-        "Python", f"loss_weight: {weight} python_param {{ {param} }}", f"{bottom} label", "centre"
-    )
+    extra = f"loss_weight: {weight}"
+    return python("centre_loss", f"{bottom} label", "centre", extra, classes=classes)
+
+
+def cos_face(classes, bottom, top="y"):
+    return python("cos_face", f"{bottom} label", top, classes=classes, scale=4, margin=0.2)
+
+
+def augment(move, light, hide, bottom):
+    return python("augment", bottom, "y", move=move, light=light, hide=hide)
+
+
+def look_up(file, rows, columns):
+    return python("look_up", "label", "target", file=str(file), rows=rows, columns=columns)
+
+
+def _draws(count):
+    """Numbers from 0 to 1 that differ from image to image, and are the same in every engine."""
+    frozen = "param { lr_mult: 0 } param { lr_mult: 0 }"
+    return fc(count, "data", "odds", extra=frozen) + layer("Sigmoid", "", "odds", "draws")
+
+
+TRAINING_CASES = {
+    "jitter": _draws(2) + crop_data(1, 4, 3, 4, "x draws", jitter=2),
+    "augment": _draws(11) + augment(0.1, 0.3, 0.6, "x draws"),
+}
 
 
 def _with_other(kind, param):

@@ -36,6 +36,35 @@ def draw_photos(folder, people=6, each=4):
     return folder / "photos", folder / "landmarks.txt"
 
 
+def lfw_layout(folder):
+    """A small set in LFW's layout: three folds of two people."""
+    _, landmarks = draw_photos(folder)
+    lines = ["3\t4"]
+    for a, b in (("person0", "person1"), ("person2", "person3"), ("person4", "person5")):
+        lines += [f"{name}\t{n}\t{n + 1}" for name in (a, b) for n in (1, 3)]
+        lines += [f"{a}\t{n}\t{b}\t{n}" for n in range(1, 5)]
+    (folder / "pairs.txt").write_text("\n".join(lines))
+    return {"images": folder, "landmarks": landmarks}
+
+
+def draw_videos(folder):
+    """YouTube Faces' layout: six folds of two people, each with videos of three and five frames."""
+    photos, landmarks = draw_photos(folder, people=12, each=8)
+    marks, splits = [], ["split number, pair number in split, first name, second name, is same:"]
+    for number, line in enumerate(landmarks.read_text().splitlines()):
+        (name, points), video = line.split(" ", 1), int(number % 8 > 2)
+        frame = f"person{number // 8}/{video}/{video}.{number % 8 + 5}.png"
+        (folder / "frame_images_DB" / frame).parent.mkdir(parents=True, exist_ok=True)
+        (photos / name).rename(folder / "frame_images_DB" / frame)
+        marks.append(f"{frame} {points}")
+    for person, other in np.ndindex(12, 2):
+        videos = f"person{person}/0, person{person ^ other}/1"
+        splits.append(f"{person // 2 + 1}, {len(splits)}, {videos}, {1 - other}")
+    landmarks.write_text("\n".join(marks))
+    (folder / "splits.txt").write_text("\n".join(splits))
+    return {"frames": folder, "landmarks": landmarks}
+
+
 def noise_list(folder, count, height, width, classes=3):
     """An ImageData list of random PNGs."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -207,5 +207,6 @@ def _unchanged(b: Builder, node: Node, x: list[str], _: Arrays) -> list[str]:
 
 @_lowers("DummyData")
 def _dummy_data(b: Builder, node: Node, x: list[str], _: Arrays) -> list[str]:
-    values = geometry.constant_values(node.layer)
-    return [b.floats(np.full(top.shape, v)) for top, v in zip(node.outputs, values, strict=True)]
+    lows, highs = zip(*geometry.filled_ranges(node.layer), strict=True)
+    require(lows == highs, "its numbers are random, and an embedding must not be")
+    return [b.floats(np.full(top.shape, v)) for top, v in zip(node.outputs, lows, strict=True)]

@@ -96,8 +96,8 @@ class Blobs:
 
 def passes_gradient(node: Node) -> list[bool]:
     """For each input, whether the layer sends a gradient back to it."""
-    first_only = node.kind in ("Crop", "SoftmaxWithLoss", "SigmoidCrossEntropyLoss", "CentreLoss")
+    first_only = node.layer.type in ("Crop", "SoftmaxWithLoss", "SigmoidCrossEntropyLoss", "Python")
     return [
-        allow and node.kind not in ("Accuracy", "Embed") and not (first_only and index)
+        allow and node.kind not in ("Accuracy", "Embed", "LookUp") and not (first_only and index)
         for index, allow in enumerate(node.propagate_down)
     ]

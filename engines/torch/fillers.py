@@ -28,6 +28,8 @@ def fillers_of(node: Node) -> list[Message]:
             fillers = [layer.bias_param.filler]
         case "PReLU":
             fillers = [given(layer.prelu_param, 0.25)]
+        case "CosFace":
+            fillers = [FillerParameter(type="gaussian", std=0.01)]
         case _:
             fillers = [zero] * len(node.weight_shapes)
     return fillers[: len(node.weight_shapes)]

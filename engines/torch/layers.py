@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from patchface.engines.torch.convolution import UnrolledConvolution, suits
 from patchface.engines.torch.lrn import LocalResponse
+from patchface.engines.torch.maximum import Maximum
 from patchface.nets import geometry
 from patchface.nets.geometry import Shape, require
 from patchface.nets.graph import Node
@@ -234,7 +235,7 @@ def _eltwise(node: Node, context: Context) -> Forward:
         return lambda *xs: reduce(torch.mul, xs)
     if operation == "MAX":
         # Of equals, Caffe gives the whole gradient to the second input, then to the earlier one.
-        return lambda a, b, *rest: reduce(lambda top, x: x.where(x > top, top), (a, *rest), b)
+        return lambda a, b, *rest: reduce(Maximum.apply, (a, *rest), b)
     if coeffs:
         return lambda *xs: reduce(torch.add, (c * x for c, x in zip(coeffs, xs, strict=True)))
     if context.may_overwrite:
@@ -267,7 +268,7 @@ def _slice(node: Node, context: Context) -> Forward:
     return lambda x: x.split(sizes, axis)
 
 
-@lowers("Crop", "CropData")
+@lowers("Crop")
 def _crop(node: Node, context: Context) -> Forward:
     box = zip(*geometry.crop_box(node.layer, node.input_shapes), node.inputs[0].shape, strict=True)
     window = tuple(slice(None) if n == whole else slice(at, at + n) for at, n, whole in box)
@@ -288,6 +289,9 @@ def _copies(node: Node, context: Context) -> Forward:
 
 @lowers("DummyData")
 def _dummy_data(node: Node, context: Context) -> Forward:
-    tops = zip(node.outputs, geometry.constant_values(node.layer), strict=True)
-    tensors = [torch.full(top.shape, value, device=context.device) for top, value in tops]
-    return lambda: tensors
+    tops = list(zip(node.outputs, geometry.filled_ranges(node.layer), strict=True))
+    lows = [torch.full(top.shape, low, device=context.device) for top, (low, _) in tops]
+    return lambda: [
+        x if low == high else x + (high - low) * torch.rand_like(x)
+        for x, (_, (low, high)) in zip(lows, tops, strict=True)
+    ]

@@ -1,7 +1,6 @@
 """The losses and Accuracy, always in fp32."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -112,25 +111,3 @@ def _contrastive_loss(node: Node, context: Context) -> Forward:
         return torch.where(same.ravel().long() != 0, distance**2, apart).sum() / (2 * len(a))
 
     return forward
-
-
-@lowers("CentreLoss")
-def _centre_loss(node: Node, context: Context) -> Forward:
-    return lambda x, y: _CentreLoss.apply(x.flatten(1).float(), y.long().ravel(), context.blobs[0])
-
-
-class _CentreLoss(torch.autograd.Function):
-    """As pylayers/centre_loss.py: the centres get the authors' update, not the loss's gradient."""
-
-    @staticmethod
-    def forward(state: Any, features: Tensor, labels: Tensor, centres: Tensor) -> Tensor:
-        offsets = features - centres[labels]
-        state.save_for_backward(offsets, labels, centres)
-        return offsets.square().sum().reshape(1) / (2 * len(labels))
-
-    @staticmethod
-    def backward(state: Any, weight: Tensor) -> tuple[Tensor | None, ...]:
-        offsets, labels, centres = state.saved_tensors
-        counts = (labels[:, None] == labels).sum(1, keepdim=True)
-        update = torch.zeros_like(centres).index_add_(0, labels, -offsets / (counts + 1))
-        return weight * offsets / len(labels), None, update

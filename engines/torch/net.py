@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from patchface.engines.torch import losses  # noqa: F401  (it registers its layers)
+from patchface.engines.torch import losses, python_layers  # noqa: F401  (they register layers)
 from patchface.engines.torch.blobs import Blobs
 from patchface.engines.torch.layers import LOWERINGS, Context, Forward
 from patchface.nets.geometry import require

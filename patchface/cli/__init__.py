@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from patchface.cli import evaluation, models, training
+from patchface.cli import evaluation, models, reproduction, training
 from patchface.files.errors import DivergedError, InputError
 
 
@@ -22,6 +22,7 @@ def _group(purpose: str) -> Typer:
 
 app = _group("Face verification in Caffe: generate, train, evaluate and ship.")
 app.command()(training.run)
+app.command()(reproduction.reproduce)
 app.command()(training.install_caffe)
 app.command()(training.prepare)
 app.command()(training.gen)
@@ -35,6 +36,8 @@ app.command()(models.export)
 
 benchmarks = _group("Score a model on a benchmark.")
 benchmarks.command()(evaluation.lfw)
+benchmarks.command()(evaluation.ytf)
+benchmarks.command()(evaluation.pairs)
 benchmarks.command()(evaluation.scores)
 app.add_typer(benchmarks, name="eval")
 

@@ -12,8 +12,22 @@ from patchface.gen.architectures import ARCHITECTURES
 Architecture = Annotated[str, Argument(metavar="ARCH", help=f"One of: {', '.join(ARCHITECTURES)}.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
-Template = Annotated[
-    str, Option(help="seeta-256, cascade-125x160, arcface-112 or sphereface-96x112.")
+TEMPLATES = "seeta-256, cascade-125x160, arcface-112 or sphereface-96x112."
+Template = Annotated[str, Option(help=TEMPLATES)]
+Data = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="A folder per person, a list, RecordIO or an aligned set; else a sample.",
+    ),
+]
+Candidates = Annotated[int, Option(help="The cascade's patches to train.")]
+Keep = Annotated[int, Option(help="The cascade's patches to keep.")]
+Attributes = Annotated[
+    Path | None, Option(metavar="FILE", help="lfw_attributes.txt, for occlusion and expression.")
+]
+Splits = Annotated[
+    Path | None, Option(metavar="FILE", help="By default, the splits.txt beside the frames.")
 ]
 
 Batch = Annotated[int | None, Option(help="Images in one step of the solver.")]
@@ -32,6 +46,17 @@ StockLayers = Annotated[
     bool, Option("--stock-layers", help="Use no Python layer, as Caffe on several GPUs demands.")
 ]
 Seed = Annotated[int, Option(help="The solver's random seed.")]
+Recipe = Annotated[
+    str | None, Option(help="paper, or modern: CosFace, BatchNorm, augmentation, 30 passes.")
+]
+Jitter = Annotated[
+    int, Option(metavar="PX", help="How far patches move in training, at the paper's size.")
+]
+Teacher = Annotated[
+    Path | None,
+    Option(metavar="MODEL", help="Learn this model's embeddings, by the modern recipe."),
+]
+LabelWeight = Annotated[float, Option(help="With a teacher, the weight of the people's labels.")]
 
 TrainingEngine = Annotated[
     str | None, Option(help="caffe or torch. By default Caffe, where it can be had.")

@@ -14,12 +14,7 @@ def run(
     architecture: Annotated[
         str, Argument(metavar="ARCH", help="An architecture of `gen`, or cascade.")
     ],
-    data: Annotated[
-        Path | None,
-        Option(
-            metavar="DIR", help="A folder per person, a list, or an aligned set; else a sample."
-        ),
-    ] = None,
+    data: o.Data = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, runs/ARCH.")] = None,
     engine: o.TrainingEngine = None,
     precision: o.TrainingPrecision = "auto",
@@ -33,10 +28,14 @@ def run(
     memory: o.Memory = TITAN_X_GIGABYTES,
     stock_layers: o.StockLayers = False,
     seed: o.Seed = 1,
+    recipe: o.Recipe = None,
+    jitter: o.Jitter = 0,
+    teacher: o.Teacher = None,
+    label_weight: o.LabelWeight = 0,
     landmarks: o.Landmarks = None,
     detector: o.Detector = None,
-    candidates: Annotated[int, Option(help="The cascade's patches to train.")] = 20,
-    keep: Annotated[int, Option(help="The cascade's patches to keep.")] = 8,
+    candidates: o.Candidates = 20,
+    keep: o.Keep = 8,
     restart: o.Restart = False,
 ) -> None:
     """Prepare, generate, train, calibrate, and report."""
@@ -54,7 +53,11 @@ def run(
             memory=memory,
             stock_layers=stock_layers,
             seed=seed,
+            recipe=recipe,
+            jitter=jitter,
+            label_weight=label_weight,
         ),
+        teacher=teacher,
         engine=engine,
         precision=precision,
         gpus=o.indices(gpu, "--gpu"),
@@ -77,12 +80,16 @@ def install_caffe() -> None:
 def prepare(
     source: Annotated[
         str,
-        Argument(
-            metavar="SRC", help="A folder per person, a list of photos and people, or 'sample'."
-        ),
+        Argument(metavar="SRC", help="A folder per person, a list, a RecordIO set, or 'sample'."),
     ],
     out: o.OutFolder,
-    template: o.Template = "seeta-256",
+    template: Annotated[str | None, Option(help=f"{o.TEMPLATES} By default, seeta-256.")] = None,
+    aligned: Annotated[
+        bool, Option("--aligned", help="The images are already aligned to --template.")
+    ] = False,
+    unlabelled: Annotated[
+        bool, Option("--unlabelled", help="Take every photo in the folder, for --teacher.")
+    ] = False,
     landmarks: o.Landmarks = None,
     detector: o.Detector = None,
     hold_out: Annotated[
@@ -99,6 +106,8 @@ def prepare(
         source,
         out,
         template=template,
+        aligned=aligned,
+        unlabelled=unlabelled,
         landmarks=landmarks,
         detector=detector,
         hold_out=hold_out,
@@ -122,6 +131,10 @@ def gen(
     memory: o.Memory = TITAN_X_GIGABYTES,
     stock_layers: o.StockLayers = False,
     seed: o.Seed = 1,
+    recipe: o.Recipe = None,
+    jitter: o.Jitter = 0,
+    teacher: o.Teacher = None,
+    label_weight: o.LabelWeight = 0,
     relative: Annotated[bool, Option("--relative", help="Keep paths as typed.")] = False,
 ) -> None:
     """Write an architecture's nets and solvers."""
@@ -136,9 +149,12 @@ def gen(
         memory=memory,
         stock_layers=stock_layers,
         seed=seed,
+        recipe=recipe,
+        jitter=jitter,
+        label_weight=label_weight,
     )
     rendering = patchface.generate(
-        architecture, out, data=data, settings=settings, relative=relative
+        architecture, out, data=data, settings=settings, teacher=teacher, relative=relative
     )
     print(f"{out}: {rendering}")
 

@@ -16,6 +16,7 @@ from patchface.eval.fitting import Method
 from patchface.faces.aligned_set import MANIFEST, read_set
 from patchface.faces.listing import list_photos
 from patchface.faces.locating import Finding
+from patchface.faces.recordio import find_records
 from patchface.files import StrPath
 from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
@@ -158,6 +159,8 @@ def _distinct(photos: list[Path], people: list[str]) -> tuple[list[Path], list[s
 
 def _unseen_faces(data: Path, *, all_people: bool) -> tuple[list[Path], list[str]]:
     if not (data / MANIFEST).exists():
+        if find_records(data):
+            raise InputError(f"Make an aligned set of {data} first, with `patchface prepare`.")
         photos, _ = list_photos(data)
         return [photo.path for photo in photos], [photo.person for photo in photos]
     aligned = read_set(data)
@@ -168,7 +171,7 @@ def _unseen_faces(data: Path, *, all_people: bool) -> tuple[list[Path], list[str
             "Using the %d people that %s holds out. If the nets saw none of it, pass --all-people.",
             *(aligned.held_out_people, data),
         )
-        faces = [face for face in faces if face.split == "held-out"]
+        faces = aligned.held_out()
     return [data / face.file for face in faces], [face.person for face in faces]
 
 

@@ -16,12 +16,13 @@ from patchface.eval.fitting import Method
 from patchface.eval.pairs import sample_pairs
 from patchface.eval.scorers import centred_cosines
 from patchface.eval.selection import select_patches
-from patchface.faces.aligned_set import MIN_HELD_OUT, AlignedSet, Face
+from patchface.faces.aligned_set import MIN_HELD_OUT, AlignedSet, Face, split_people
 from patchface.faces.alignment import AlignedFace
 from patchface.faces.images import read_image
+from patchface.faces.listing import list_photos
 from patchface.faces.locating import Finding
 from patchface.faces.patches import CANDIDATES, Patch
-from patchface.files.cache import digest
+from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.parallel import in_order, thread_count
 from patchface.files.text import write_json
@@ -46,6 +47,14 @@ _FACES_TO_SELECT_ON = 10_000
 def check_counts(candidates: int, keep: int) -> None:
     if not 2 <= keep <= candidates <= len(CANDIDATES):
         raise InputError(f"The cascade needs 2 ≤ --keep ≤ --candidates ≤ {len(CANDIDATES)}.")
+
+
+def people_to_hold_out(data: StrPath | None) -> int:
+    """The cascade paper keeps a tenth of its people for the metrics."""
+    people = len({photo.person for photo in list_photos(Path(data))[0]}) if data else None
+    if people is not None and people < PEOPLE_NEEDED + 2:
+        raise InputError(f"The cascade needs {PEOPLE_NEEDED + 2} people; {data} has {people}.")
+    return max((people or 0) // 10, PEOPLE_NEEDED)
 
 
 def train_cascade(
@@ -75,14 +84,9 @@ def train_cascade(
         _trained(run, trainer, f"{n} of {len(runs)}") for n, run in enumerate(runs, 1)
     )
 
-    held_out = [face for face in faces.faces() if face.split == "held-out"]
-    people = sorted({face.person for face in held_out}, key=digest)
-    reported = set(
-        people[
-            : max(MIN_HELD_OUT, min(len(people) // 4, len(people) - PEOPLE_NEEDED + MIN_HELD_OUT))
-        ]
-    )
-    fitting = [face for face in held_out if face.person not in reported]
+    spare = faces.held_out_people - PEOPLE_NEEDED + MIN_HELD_OUT
+    reported = max(MIN_HELD_OUT, min(faces.held_out_people // 4, spare))
+    fitting, unseen = split_people(faces.held_out(), reported)
     photos, names = [faces.root / x.file for x in fitting], [x.person for x in fitting]
 
     chosen = _select(patches, *limited(photos, names, _FACES_TO_SELECT_ON), keep)
@@ -90,7 +94,6 @@ def train_cascade(
     write_json(root / "patches.json", {"chosen": chosen, "candidates": candidates})
     stages = ((first,), (patches[0],), tuple(patches[number] for number in chosen[1:]))
     cascade = Cascade(root / "model", stages)
-    unseen = [face for face in held_out if face.person in reported]
     stored = load_cascade(cascade.folder) if (cascade.folder / MANIFEST).exists() else None
     is_current = stored and [x.digest for x in stored.nets] == [x.digest for x in cascade.nets]
     if stored and is_current and stored.calibration["people_digest"] == people_digest(names):

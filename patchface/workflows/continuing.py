@@ -10,6 +10,8 @@ from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
 from patchface.files.text import read_manifest, write_json
 from patchface.nets import snapshots
+from patchface.nets.geometry import python_settings
+from patchface.nets.graph import blaming
 from patchface.nets.schema import LayerParameter
 
 log = logging.getLogger(__name__)
@@ -101,6 +103,10 @@ def _identity(job: Job) -> dict[str, str]:
         if layer.type == "ImageData":
             lists.append(file_digest(Path(layer.image_data_param.source)))
             layer.image_data_param.source = layer.image_data_param.root_folder = ""
+        elif layer.python_param.module == "look_up":
+            with blaming(layer):
+                lists.append(file_digest(Path(*python_settings(layer, "file", kind=str))))
+            layer.python_param.param_str = ""
         layers.append(layer.SerializeToString(deterministic=True))
     settings = [str(getattr(job.solver.settings, field)) for field in _LEARNING_FIELDS]
     weights = [file_digest(path) for path in job.weights]

@@ -4,7 +4,8 @@ import logging
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
@@ -13,6 +14,8 @@ from patchface.engines.job import Job, team_position
 from patchface.engines.stopping import stop_requests
 from patchface.engines.torch import require_torch
 from patchface.files.errors import InputError
+from patchface.gen.recipes import Recipe
+from patchface.gen.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,15 @@ def choose_engine(name: str | None) -> str:
     elif team_position()[1] > 1:
         raise InputError("torchrun goes with --engine torch.")
     return name
+
+
+def settings_for(engine: str, gpus: Sequence[int], settings: Settings) -> Settings:
+    """On several GPUs, Caffe gives each a whole batch, and aborts on a Python layer."""
+    if engine != "caffe" or len(gpus) < 2:
+        return settings
+    if (batch := settings.batch or Recipe.batch) % len(gpus):
+        raise InputError(f"{len(gpus)} GPUs cannot share a batch of {batch}. Change --batch.")
+    return replace(settings, batch=batch // len(gpus), stock_layers=True)
 
 
 def load_engine(name: str) -> Engine:

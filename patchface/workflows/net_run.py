@@ -13,21 +13,43 @@ from patchface.faces.aligned_set import AlignedSet
 from patchface.faces.patches import Patch
 from patchface.files.errors import InputError
 from patchface.files.text import read_manifest, read_text, write_json
-from patchface.files.writing import write_file
+from patchface.files.writing import is_vacant, write_file
 from patchface.gen.architectures import Architecture
-from patchface.gen.recipes import MEAN, SCALE
-from patchface.gen.settings import Data, Settings
-from patchface.model import MANIFEST, WEIGHTS, Model, load_model
+from patchface.gen.recipes import MEAN, SCALE, Stage
+from patchface.gen.settings import Settings
+from patchface.model import MANIFEST, NET, WEIGHTS, Model, load_model
 from patchface.nets.prototxt import quoted
 from patchface.workflows.exchange import import_model
-from patchface.workflows.generate import generate, lists_of
+from patchface.workflows.generate import generate_for, lists_of
+from patchface.workflows.teach import Teacher
+from patchface.workflows.train import train
 
 log = logging.getLogger(__name__)
 
 RECORD, FORMAT = "run.json", 1
 
+_SPELLINGS: tuple[Callable[[str], str], ...] = (
+    lambda start: quoted(start)[:-1],
+    lambda start: quoted(json.dumps(start)[:-1])[1:-1],
+)
+"""How a path that begins with some text begins in a prototxt: as a string, and in a param_str."""
+
 Trainer = Callable[[Path, Sequence[Path]], Path | None]
 """From a solver and its starting weights to the trained weights."""
+
+
+def trainer_for(engine: str, precision: str, gpus: Sequence[int]) -> Trainer:
+    return lambda solver, weights: train(
+        solver, engine=engine, precision=precision, gpus=gpus, weights=weights
+    )
+
+
+def claim(root: Path) -> None:
+    """Mark a vacant folder as a run's, and refuse one that holds anything else."""
+    if not (root / RECORD).exists():
+        if not is_vacant(root):
+            raise InputError(f"{root} holds other files. Name an empty --out.")
+        write_json(root / RECORD, {"format": FORMAT})
 
 
 @dataclass(frozen=True)
@@ -39,6 +61,11 @@ class NetRun:
     note: str = ""
     patch: Patch | None = None
     """The net learns from this part of each face, which is cut into `images` beforehand."""
+    teacher: Teacher | None = None
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.settings.recipe_of(self.design, taught=self.teacher is not None).stages()
 
     @property
     def images(self) -> Path:
@@ -51,15 +78,18 @@ class NetRun:
     def set_up(self, *, restart: bool) -> None:
         """Write the solvers, or keep those of the run that is being continued, with any edits."""
         solvers, record = self.root / "solvers", self.root / RECORD
-        data = replace(lists_of(self.faces, self.design), root=self.images.resolve())
+        lists_of(self.faces, self.design)
         wanted = {
             "architecture": self.design.name,
             "data": self.faces.content,
             **asdict(self.settings),
+            "teacher": self.teacher and self.teacher.digest,
         }
         wanted = json.loads(json.dumps(wanted | {"patch": self.patch and asdict(self.patch)}))
-        places = [str(data.root), str(solvers.resolve())]
+        places = [str(self.images.resolve()), str(solvers.resolve())]
         before = read_manifest(record, FORMAT, dict) if record.exists() else {}
+        if "places" in before:  # a setting that a record lacks had its default
+            before = asdict(Settings()) | {"teacher": None} | before
         changed = [name for name, value in wanted.items() if before.get(name, value) != value]
         if restart:
             shutil.rmtree(solvers / "snapshots", ignore_errors=True)
@@ -73,51 +103,61 @@ class NetRun:
         if self.patch and (restart or changed):  # cut from other faces
             shutil.rmtree(self.images, ignore_errors=True)
         if changed or "places" not in before or not solvers.exists():
-            self._generate(data, solvers)
+            self._generate(solvers.resolve())
         elif before["places"] != places:  # the run or its data was moved
             for path in solvers.glob("*.prototxt"):
                 text = read_text(path)
                 for old, new in zip(before["places"], places, strict=True):
-                    text = text.replace(quoted(old + "/")[:-1], quoted(new + "/")[:-1])
+                    for spelt in _SPELLINGS:
+                        text = text.replace(spelt(old + "/"), spelt(new + "/"))
                 write_file(path, text)
         write_json(record, {"format": FORMAT, **wanted, "places": places})
 
-    def _generate(self, data: Data, solvers: Path) -> None:
-        rendering = generate(self.design.name, solvers, data=data, settings=self.settings)
+    def _generate(self, solvers: Path) -> None:
+        rendering = generate_for(
+            self.faces, self.images.resolve(), self.design, self.settings, solvers, self.teacher
+        )
         if not self.patch:  # a patch's net is the whole face's again
             log.info("%s: %s", self.design.name, rendering)
 
-    def train(self, trainer: Trainer) -> Model:
-        """Run each stage of the recipe from where it stands, and return the last one's model."""
-        stages = self.design.recipe.stages()
+    def train(self, trainer: Trainer, stages: int | None = None) -> Model:
+        """Run each stage, or the first few, from where it stands. Return the last one's model."""
         weights: list[Path] = []
-        for stage in stages:
+        for stage in self.stages[:stages]:
             solver = self.root / "solvers" / f"{stage.file_prefix}solver.prototxt"
             if (trained := trainer(solver, weights)) is None:
                 raise InputError(f"{solver} saves no last snapshot. Remove snapshot_after_train.")
             weights = [trained]
-            name = "model" if stage is stages[-1] else f"{stage.name}-model"
-            model = self._package(trained, self.root / name)
+            model = self.package(self.root / "solvers" / NET, trained, self._folder_of(stage))
         return model
 
-    def _package(self, weights: Path, folder: Path) -> Model:
+    def trained(self, trainer: Trainer, stages: int | None = None) -> Model:
+        """As `train`, but a model that is there is taken on trust."""
+        folder = self._folder_of(self.stages[:stages][-1])
+        return load_model(folder) if (folder / MANIFEST).exists() else self.train(trainer, stages)
+
+    def _folder_of(self, stage: Stage) -> Path:
+        return self.root / ("model" if stage == self.stages[-1] else f"{stage.name}-model")
+
+    def package(self, net: Path, weights: Path, folder: Path, feature: str | None = None) -> Model:
         """Make or update a model folder. Whatever else the user keeps in it stays."""
         with tempfile.TemporaryDirectory(dir=self.root) as scratch:
             model = import_model(
                 scratch,
-                net=self.root / "solvers/deploy.prototxt",
+                net=net,
                 weights=weights,
-                template=self.design.template,
+                template=self.faces.template.name,
                 channels="bgr",
                 mean=MEAN,
                 scale=SCALE,
+                feature=feature,
             )
             if (folder / MANIFEST).exists() and filecmp.cmp(
                 model.folder / WEIGHTS, folder / WEIGHTS, False
             ):
                 return load_model(folder)
             (folder / MANIFEST).unlink(missing_ok=True)
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
             for file in model.files:
                 file.replace(folder / file.name)
         preprocessing = replace(model.preprocessing, patch=self.patch)

@@ -5,6 +5,7 @@ import logging
 import re
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,13 @@ from pathlib import Path
 import cv2
 
 from patchface.faces import aligned_set as sets
+from patchface.faces import recordio
 from patchface.faces.aligned_set import AlignedSet, Face
 from patchface.faces.alignment import Template, align, find_template
-from patchface.faces.images import PhotoError, read_image
+from patchface.faces.images import PhotoError
 from patchface.faces.listing import Photo, Skipped, list_photos, people_named_in
 from patchface.faces.locating import Finding, Locator, open_locator
+from patchface.faces.reader import as_aligned
 from patchface.files import StrPath
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
@@ -39,7 +42,9 @@ def prepare(
     source: StrPath,
     out: StrPath,
     *,
-    template: str = "seeta-256",
+    template: str | None = None,
+    aligned: bool = False,
+    unlabelled: bool = False,
     landmarks: StrPath | None = None,
     detector: StrPath | None = None,
     hold_out: int | None = None,
@@ -47,11 +52,18 @@ def prepare(
     image_format: str = "png",
     threads: int | None = None,
 ) -> AlignedSet:
-    """Align a folder per person, or a list of photos and people, into `out`.
+    """Align a folder per person, a list of photos and people, or a RecordIO set, into `out`.
 
+    The template is seeta-256 by default. Faces that are `aligned` already, as those of RecordIO
+    are, stay as they are, and `template` says how they were aligned.
     A second call keeps the faces that are done, so it both continues and brings a set up to date.
     """
-    target, cores = find_template(template), thread_count(threads)
+    cores = thread_count(threads)
+    if recordio.find_records(Path(source)):
+        aligned, template = True, template or recordio.TEMPLATE
+    if aligned and (landmarks or not template):
+        raise InputError("Faces that are aligned already take their --template, and no landmarks.")
+    target = find_template(template or "seeta-256")
     if image_format not in _ENCODINGS:
         raise InputError(f"The format must be png or jpg, not {image_format!r}.")
     if source == SAMPLE and not Path(source).exists():
@@ -59,10 +71,13 @@ def prepare(
 
         source, landmarks = sample_faces()
         hold_out = _SAMPLE_HELD_OUT if hold_out is None else hold_out
-    faces = AlignedSet(Path(out), target, str(Path(source).resolve()))
+    faces = AlignedSet(Path(out), target, str(Path(source).resolve()), came_aligned=aligned)
     _check_destination(faces)
-    photos, skipped = _select(Path(source), exclude)
-    locator = open_locator([x.path for x in photos], Finding(landmarks, detector), cores)
+    photos, skipped = _select(Path(source), exclude, unlabelled=unlabelled)
+    finding = Finding(landmarks, detector)
+    locator = None if aligned else open_locator([x.path for x in photos], finding, cores)
+    if aligned:
+        _check_size(photos, target)
 
     faces.write_manifest()
     with exclusive(faces.root / ".lock"):
@@ -82,6 +97,29 @@ def prepare(
     return faces
 
 
+def faces_for(
+    source: StrPath,
+    out: Path,
+    template: str,
+    finding: Finding,
+    *,
+    hold_out: Callable[[], int | None] = lambda: None,
+    unlabelled: bool = False,
+) -> AlignedSet:
+    """A run's faces: `source` if it is an aligned set, and else what `prepare` makes of it."""
+    if Path(source, sets.MANIFEST).exists():
+        return sets.read_set(Path(source))
+    return prepare(
+        source,
+        out,
+        template=None if recordio.find_records(Path(source)) else template,
+        unlabelled=unlabelled,
+        landmarks=finding.landmarks,
+        detector=finding.detector,
+        hold_out=hold_out(),
+    )
+
+
 def _check_destination(faces: AlignedSet) -> None:
     if faces.root.resolve().is_relative_to(faces.source):
         raise InputError(f"{faces.root} is inside the photos' folder. Name an --out outside it.")
@@ -97,9 +135,22 @@ def _check_destination(faces: AlignedSet) -> None:
         )
 
 
-def _select(source: Path, exclude: StrPath | None) -> tuple[list[Photo], list[Skipped]]:
+def _check_size(photos: list[Photo], template: Template) -> None:
+    """A wrong template is refused now, and not after every face has been skipped."""
+    for photo in photos:
+        try:
+            image = photo.read()
+        except PhotoError:
+            continue
+        as_aligned(photo.path, image, template)
+        return
+
+
+def _select(
+    source: Path, exclude: StrPath | None, *, unlabelled: bool
+) -> tuple[list[Photo], list[Skipped]]:
     _refuse_aligned([source / sets.MANIFEST])
-    photos, skipped = list_photos(source)
+    photos, skipped = list_photos(source, unlabelled=unlabelled)
     _refuse_aligned([photo.path for photo in photos])
     if exclude is not None:
         excluded = people_named_in(Path(exclude), {photo.person for photo in photos})
@@ -125,7 +176,7 @@ def _file_names(photos: list[Photo], suffix: str) -> list[str]:
         plain = re.sub(r"[^\w.-]|^[.-]", "_", name)[:48]
         return plain if plain == name else f"{plain}-{digest(name)[:8]}"
 
-    stems = [f"images/{safe(photo.person)}/{safe(photo.path.stem)}" for photo in photos]
+    stems = [f"images/{safe(photo.person)}/{safe(Path(photo.name).stem)}" for photo in photos]
     uses = Counter(stem.casefold() for stem in stems)
     return [
         f"{stem}.{suffix}"
@@ -135,11 +186,11 @@ def _file_names(photos: list[Photo], suffix: str) -> list[str]:
     ]
 
 
-def _stamp(photo: Photo, file: str, locator: Locator) -> str:
+def _stamp(photo: Photo, file: str, locator: Locator | None) -> str:
     """Changes whenever the aligned face could."""
     status = photo.path.stat() if photo.path.is_file() else None
     version = status and (status.st_size, status.st_mtime_ns)
-    return digest(photo.name, photo.person, file, version, locator.key(photo.path))
+    return digest(photo.name, photo.person, file, version, locator and locator.key(photo.path))
 
 
 def _align_all(
@@ -147,7 +198,7 @@ def _align_all(
     photos: list[Photo],
     files: list[str],
     stamps: list[str],
-    locator: Locator,
+    locator: Locator | None,
     cores: int,
 ) -> list[Face | Skipped]:
     results: dict[int, Face | Skipped] = {}
@@ -180,11 +231,14 @@ def _align_all(
 
 
 def _align_one(
-    photo: Photo, root: Path, file: str, template: Template, locator: Locator
+    photo: Photo, root: Path, file: str, template: Template, locator: Locator | None
 ) -> Face | Skipped:
     try:
-        image = read_image(photo.path)
-        face = align(image, locator.locate(photo.path, image), template)
+        image = photo.read()
+        if locator:
+            face = align(image, locator.locate(photo.path, image), template)
+        else:
+            face = as_aligned(photo.path, image, template)
     except PhotoError as error:
         return Skipped(photo.name, error.reason)
     suffix = file.rpartition(".")[2]

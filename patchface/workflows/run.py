@@ -2,43 +2,34 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from patchface.cascade import Cascade, load_cascade, save_cascade
 from patchface.eval.calibration import people_needed
 from patchface.eval.fitting import Method
 from patchface.eval.report import Report
-from patchface.faces.aligned_set import MANIFEST, AlignedSet, read_set
-from patchface.faces.listing import list_photos
+from patchface.faces.aligned_set import AlignedSet
+from patchface.faces.listing import is_flat
 from patchface.faces.locating import Finding
 from patchface.faces.patches import CANDIDATES
 from patchface.files import StrPath
 from patchface.files.errors import InputError
-from patchface.files.text import write_json
-from patchface.files.writing import exclusive, is_vacant
+from patchface.files.writing import exclusive
 from patchface.gen.architectures import find_architecture
 from patchface.gen.settings import Settings
 from patchface.runtime import Runtime
-from patchface.workflows import cascade_run
+from patchface.workflows import cascade_run, sample
 from patchface.workflows.calibrate import fit
-from patchface.workflows.engine_choice import choose_engine
+from patchface.workflows.engine_choice import choose_engine, settings_for
 from patchface.workflows.evaluate import evaluate_held_out
-from patchface.workflows.net_run import FORMAT, RECORD, NetRun, Trainer
-from patchface.workflows.prepare import SAMPLE, prepare
-from patchface.workflows.train import train
+from patchface.workflows.net_run import NetRun, Trainer, claim, trainer_for
+from patchface.workflows.prepare import SAMPLE, faces_for
+from patchface.workflows.teach import open_teacher
 
 log = logging.getLogger(__name__)
 
 CASCADE = "cascade"
-
-_SAMPLE: dict[str, Any] = {"width": 0.25, "size": 112, "batch": 16, "iterations": 300, "rate": 0.01}
-_CASCADE_SAMPLE: dict[str, Any] = _SAMPLE | {"size": 40, "iterations": 200}
-_SAMPLE_NOTE = (
-    "This is a sample: narrow, and briefly trained on a few people of the ORL set (Olivetti "
-    "Research Laboratory). It shows that the pipeline works, and is not a usable model."
-)
 
 
 @dataclass(frozen=True)
@@ -54,6 +45,7 @@ def run(
     data: StrPath | None = None,
     out: StrPath | None = None,
     settings: Settings | None = None,
+    teacher: StrPath | None = None,
     engine: str | None = None,
     precision: str = "auto",
     gpus: Sequence[int] = (),
@@ -67,53 +59,49 @@ def run(
 
     `architecture` may be "cascade", which trains `candidates` patches and keeps `keep` of them.
     `data` is a folder per person, a list, or an aligned set; without it a small sample runs.
+    With a `teacher`, the net learns that model's embeddings, and `data` needs no people.
     A second call continues the first, and `restart` deletes its snapshots and models instead.
     """
     name, settings = architecture.lower(), settings or Settings()
     is_cascade = name == CASCADE
     design = cascade_run.FIRST if is_cascade else find_architecture(name)
     cascade_run.check_counts(candidates, keep)
-    if data is None:
-        sample = _CASCADE_SAMPLE if is_cascade else _SAMPLE
-        settings = replace(
-            settings, **{k: v for k, v in sample.items() if getattr(settings, k) is None}
+    if is_cascade and teacher is not None:
+        raise InputError(
+            "Teach one net, such as mfm-facenet, and make it a first stage with `calibrate`."
         )
-    engine = choose_engine(engine)
-    if engine == "caffe" and len(gpus) > 1:
-        settings = _for_several_gpus(settings, settings.batch or design.recipe.batch, len(gpus))
-    root = Path(out or f"runs/{name}{'' if data else '-sample'}")
-    if not (is_vacant(root) or (root / RECORD).exists()):
-        raise InputError(f"{root} holds other files. Name an empty --out.")
+    tutor = None if teacher is None else open_teacher(teacher)
+    recipe, engine = settings.recipe_of(design, taught=tutor is not None), choose_engine(engine)
+    if data is None:
+        size = CASCADE if is_cascade else "modern" if recipe.modern else "net"
+        settings = sample.sized(settings, size)
+    settings = settings_for(engine, gpus, settings)
+    kind = "-distilled" if tutor else "-modern" if recipe.modern else ""
+    root = Path(out or f"runs/{name}{kind}{'' if data else '-sample'}")
     if data is not None and not Path(data).exists():
         raise InputError(f"{data} does not exist.")
-    stages = " and then ".join(f"{stage.name} loss" for stage in design.recipe.stages())
+    claim(root)
+    stages = " and then ".join(f"{stage.name} loss" for stage in recipe.stages())
     nets = (
         f"{design.name}, and {cascade_run.LATER.name} on {candidates} patches,"
         if is_cascade
         else name
     )
     _announce(name, data, root, f"train {nets} with {stages}")
-    if not (root / RECORD).exists():
-        write_json(root / RECORD, {"format": FORMAT})
-
-    def trainer(solver: Path, weights: Sequence[Path]) -> Path | None:
-        return train(solver, engine=engine, precision=precision, gpus=gpus, weights=weights)
-
+    trainer = trainer_for(engine, precision, gpus)
     with exclusive(root / ".lock"):
-        if data and Path(data, MANIFEST).exists():
-            faces = read_set(Path(data))
-        else:
-            faces = prepare(
-                data or SAMPLE,
-                root / "data",
-                template=design.template,
-                landmarks=landmarks,
-                detector=detector,
-                hold_out=_cascade_hold_out(data) if is_cascade else None,
-            )
-        note = "" if data else _SAMPLE_NOTE
+        faces = faces_for(
+            data or SAMPLE,
+            root / "data",
+            design.template,
+            Finding(landmarks, detector),
+            hold_out=lambda: cascade_run.people_to_hold_out(data) if is_cascade else None,
+            unlabelled=bool(tutor and data and is_flat(Path(data))),
+        )
+        note = "" if data else sample.NOTE
         if not is_cascade:
-            return _run_net(NetRun(design, settings, faces, root, note), faces, trainer, restart)
+            net = NetRun(design, settings, faces, root, note, teacher=tutor)
+            return _run_net(net, faces, trainer, restart)
         model, unseen = cascade_run.train_cascade(
             faces, settings, root, trainer, note, candidates=candidates, keep=keep, restart=restart
         )
@@ -123,8 +111,12 @@ def run(
 def _run_net(net: NetRun, faces: AlignedSet, trainer: Trainer, restart: bool) -> Run:
     net.set_up(restart=restart)
     model = load_cascade(net.train(trainer).folder)
-    if not (held_out := [face for face in faces.faces() if face.split == "held-out"]):
-        log.warning("There is no threshold and no report, since %s holds nobody out.", faces.root)
+    if not (held_out := faces.held_out()):
+        log.warning(
+            "There is no threshold and no report, since %s holds nobody out. `patchface calibrate` "
+            "fits one on other people.",
+            faces.root,
+        )
         return Run(model, None)
     if not model.judges:
         method = Method(net.design.scorer)
@@ -137,23 +129,6 @@ def _run_net(net: NetRun, faces: AlignedSet, trainer: Trainer, restart: bool) ->
         model, faces.root, held_out, Method("pca-cosine"), net.root / "report"
     )
     return Run(model, report)
-
-
-def _cascade_hold_out(data: StrPath | None) -> int:
-    """The cascade paper keeps a tenth of its people for the metrics."""
-    people = len({photo.person for photo in list_photos(Path(data))[0]}) if data else None
-    if people is not None and people < cascade_run.PEOPLE_NEEDED + 2:
-        raise InputError(
-            f"The cascade needs {cascade_run.PEOPLE_NEEDED + 2} people; {data} has {people}."
-        )
-    return max((people or 0) // 10, cascade_run.PEOPLE_NEEDED)
-
-
-def _for_several_gpus(settings: Settings, batch: int, gpus: int) -> Settings:
-    """Caffe gives each GPU a whole batch, and aborts on a Python layer."""
-    if batch % gpus:
-        raise InputError(f"{gpus} GPUs cannot share a batch of {batch}. Choose another --batch.")
-    return replace(settings, batch=batch // gpus, stock_layers=True)
 
 
 def _announce(name: str, data: StrPath | None, root: Path, training: str) -> None:

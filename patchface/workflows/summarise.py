@@ -12,6 +12,7 @@ from patchface.nets.prototxt import active_layers, parse_net, read_net
 from patchface.nets.schema import TEST, TRAIN, Message, choice
 
 _INPUTS = ("Input", "MemoryData", *IMAGE_SOURCES)
+_UNLISTED = ("Augment", "Dropout", "DummyData", "LookUp", "LRN")
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def _rows(graph: Graph) -> list[Row]:
     rows: list[Row] = []
     for node in graph.nodes:
         shape = node.outputs[0].shape[1:] if node.outputs else ()
-        if rows and (node.in_place or node.kind in ("DummyData", "Dropout", "LRN") or not shape):
+        if rows and (node.in_place or node.kind in _UNLISTED or not shape):
             learned = 0 if node.kind in ("CentreLoss", "DummyData") else costs.parameters(node)
             if not costs.multiply_adds(node):
                 rows[-1] = replace(rows[-1], parameters=rows[-1].parameters + learned)

@@ -104,3 +104,13 @@ def test_fillers_draw_from_caffes_distributions(caffe, filler):
     filters, bias = blobs.weights()["y"]
     assert stats.ks_2samp(filters.ravel(), in_pycaffe(caffe, "filled", text, "y")).pvalue > 0.001
     assert not bias.any()
+
+
+def test_dummy_data_draws_afresh_and_uniformly():
+    param = 'shape { dim: 500 dim: 2 } data_filler { type: "uniform" min: 1 max: 3 }'
+    graph = build_graph(parse_net(layer("DummyData", f"dummy_data_param {{ {param} }}", "")).layer)
+    net = Net(graph, Blobs(CPU), graph.outputs, torch.float32, training=True)
+    torch.manual_seed(0)
+    first, second = (net()[1][0].ravel().numpy() for _ in range(2))
+    assert (first != second).all()
+    assert stats.kstest(first, stats.uniform(1, 2).cdf).pvalue > 0.001

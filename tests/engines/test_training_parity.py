@@ -16,12 +16,15 @@ import torch
 from layer_cases import (
     CASES,
     SIZES,
+    TRAINING_CASES,
     batch_norm,
     centre_loss,
     conv,
+    cos_face,
     fc,
     image_data,
     layer,
+    look_up,
     training_net,
 )
 
@@ -172,9 +175,9 @@ def data(lists):
     return image_data(lists[9, 7])
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES | TRAINING_CASES)
 def test_each_layer(judge, case, lists, tmp_path):
-    net = training_net(image_data(lists[SIZES[case]]), CASES[case])
+    net = training_net(image_data(lists[SIZES.get(case, (9, 7))]), (CASES | TRAINING_CASES)[case])
     assert_each_step_agrees(judge, write_solver(tmp_path, net))
 
 
@@ -185,11 +188,30 @@ def test_each_layer(judge, case, lists, tmp_path):
 def test_each_architecture_across_a_rate_change(judge, architecture, stage, sets, tmp_path):
     settings = patchface.Settings(width=0.125, size=75, batch=6, rate=0.01)
     patchface.generate(architecture, tmp_path, data=sets[architecture].root, settings=settings)
-    net = tmp_path / f"{stage}train_val.prototxt"
+    assert_each_step_agrees(judge, without_chance(tmp_path, stage))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options"),
+    [("joint-res-shared", {"jitter": 30}), ("mfm-facenet", {"label_weight": 0.5})],
+)
+def test_the_modern_recipe(judge, architecture, options, sets, model, tmp_path):
+    patchface.generate(
+        architecture,
+        tmp_path,
+        data=sets[architecture].root,
+        settings=patchface.Settings(width=0.125, size=75, batch=6, recipe="modern", **options),
+        teacher=model.folder if "label_weight" in options else None,
+    )
+    assert_each_step_agrees(judge, without_chance(tmp_path))
+
+
+def without_chance(folder, stage=""):
+    net = folder / f"{stage}train_val.prototxt"
     text = re.sub("(mirror|shuffle): true", r"\1: false", net.read_text())
+    text = text.replace('type: "uniform"', "value: 0.17")
     net.write_text(text.replace("dropout_ratio: 0.5", "dropout_ratio: 0"))
-    solver = set_fields(tmp_path / f"{stage}solver.prototxt", max_iter=4, stepsize=2)
-    assert_each_step_agrees(judge, solver)
+    return set_fields(folder / f"{stage}solver.prototxt", max_iter=4, stepsize=2)
 
 
 SOFTMAX = layer("SoftmaxWithLoss", "", "scores label", "loss")
@@ -221,6 +243,9 @@ LOSSES = {
     + fc(1, "y", "one")
     + layer("SigmoidCrossEntropyLoss", "", "one same", "binary"),
     "centre": SOFTMAX + centre_loss(3, 0.05, "scores"),
+    "cos-face": cos_face(3, "scores", "cosines")
+    + layer("SoftmaxWithLoss", "", "cosines label", "loss"),
+    "looked-up": look_up("table.npy", 3, 3) + layer("EuclideanLoss", "", "scores target", "loss"),
     "embed": layer("Embed", "embed_param { input_dim: 3 num_output: 3 }", "label", "centres")
     + layer("EuclideanLoss", "", "scores centres", "loss"),
     "any-top": SOFTMAX
@@ -229,7 +254,9 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_each_loss(judge, loss, data, tmp_path):
+def test_each_loss(judge, loss, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("table.npy", np.random.default_rng(0).normal(size=(3, 3)).astype("f"))
     net = training_net(data, CASES["max"], LOSSES[loss])
     assert_each_step_agrees(judge, write_solver(tmp_path, net, iter_size=2, base_lr=0.002))
 
@@ -238,6 +265,7 @@ def test_every_lowering_has_a_case():
     data = image_data("list", settings="new_height: 9 new_width: 7")
     nets = [training_net(data, CASES["max"], loss) for loss in LOSSES.values()]
     nets += [training_net(data, body) for case, body in CASES.items() if SIZES[case] == (9, 7)]
+    nets += [training_net(data, body) for body in TRAINING_CASES.values()]
     kinds = {node.kind for net in nets for node in build_graph(parse_net(net).layer).nodes}
     assert set(LOWERINGS) <= kinds
 

@@ -51,7 +51,7 @@ def test_a_path_stays_text(engine, faces, tmp_path):
     ("architecture", "settings", "message"),
     [
         ("joint-res", {"patches": ((89, 0),)}, "leaves the image"),
-        ("resnet18", {"patches": ((0, 0),)}, "takes no patches"),
+        ("resnet18", {"patches": ((0, 0), (1, 1))}, "takes one patch at most"),
         ("alexnet", {"size": 32}, "cannot be built at size 32"),
         ("joint-res", {"batch": 1}, "batch of 2 or more"),
         ("joint-res", {"memory": 0.2}, "does not fit 0.2 GB"),

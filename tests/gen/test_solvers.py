@@ -17,7 +17,7 @@ from patchface.nets.solver import read_solver
 from support import ROOT, in_pycaffe, set_fields
 
 PATCH_PAPER = pytest.mark.parametrize(
-    "architecture", [x for x in ARCHITECTURES if "facenet" not in x]
+    "architecture", [x for x in ARCHITECTURES if "facenet" not in x and "shared" not in x]
 )
 
 # (side, channels) of each row of the paper's Tables 1 and 2.

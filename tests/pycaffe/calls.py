@@ -65,33 +65,37 @@ def randomised(nets):
     return results
 
 
-def gradients(text, inputs, weights, checked, passes=1):
-    """The blobs of one pass, and the gradient of its loss by backward and by finite differences."""
-    net = _net("force_backward: true\n" + text, caffe.TRAIN)
-    for name, value in weights.items():
-        net.params[name][0].data[...] = value
+def gradients(text, inputs, weights, checked, passes=1, phase="TRAIN"):
+    """The blobs of one pass, and the gradient of its loss by backward and by finite differences.
+
+    `checked` names an input, a layer whose weights are given, or nothing.
+    """
+    net = _net("force_backward: true\n" + text, getattr(caffe, phase))
+    blobs = {name: net.blobs[name] for name in inputs}
+    blobs.update({name: net.params[name][0] for name in weights})
+    values = {name: np.array(value, "f") for name, value in {**inputs, **weights}.items()}
 
     def loss():
-        for name, value in inputs.items():
-            net.blobs[name].data[...] = value
+        for name, value in values.items():
+            blobs[name].data[...] = value
         outputs = net.forward()
         return sum(float(x.sum()) * net.blob_loss_weights[name] for name, x in outputs.items())
 
-    inputs = {name: np.array(value, "f") for name, value in inputs.items()}
-    numeric = np.zeros(inputs[checked].shape)
+    numeric = np.zeros(values[checked].shape if checked else 0)
     for index in np.ndindex(*numeric.shape):
         for step in (1e-2, -1e-2):
-            kept = inputs[checked][index]
-            inputs[checked][index] += step
+            kept = values[checked][index]
+            values[checked][index] += step
             numeric[index] += loss() / (2 * step)
-            inputs[checked][index] = kept
-    net.blobs[checked].diff[...] = 7  # what an earlier pass left must not leak into this one
+            values[checked][index] = kept
+    if checked in inputs:
+        blobs[checked].diff[...] = 7  # what an earlier pass left must not leak into this one
     for _ in range(passes):
         loss()
         net.backward()
     return {
         "numeric": numeric.tolist(),
-        "analytic": net.blobs[checked].diff.tolist(),
+        "analytic": checked and blobs[checked].diff.tolist(),
         "blobs": {name: blob.data.tolist() for name, blob in net.blobs.items()},
         "diffs": {name: net.params[name][0].diff.tolist() for name in weights},
     }

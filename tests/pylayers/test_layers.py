@@ -2,18 +2,13 @@
 
 import numpy as np
 import pytest
-from layer_cases import centre_loss, crop_data, layer
+from layer_cases import centre_loss, crop_data, fed, layer
 
 from support import in_pycaffe
 
 RANDOM = np.random.default_rng(0)
 IMAGES = RANDOM.normal(size=(2, 2, 5, 4))
 FEATURES, LABELS, CENTRES = RANDOM.normal(size=(5, 3)), [2, 0, 2, 2, 1], RANDOM.normal(size=(4, 3))
-
-
-def fed(name, values):
-    dims = " ".join(f"dim: {size}" for size in np.shape(values))
-    return layer("Input", f"input_param {{ shape {{ {dims} }} }}", "", name)
 
 
 def cropped(caffe, *window):

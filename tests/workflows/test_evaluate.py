@@ -1,26 +1,20 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
 import patchface
 from patchface import InputError, Runtime, embedding
 
-from support import cli, relative_error
+from support import cli, lfw_layout, relative_error
 
 
 @pytest.fixture
-def benchmark(photos, tmp_path, monkeypatch):
-    """A small set in LFW's layout: three folds of two people."""
-    shutil.copytree(photos[0].parent, tmp_path / "lfw")
-    lines = ["3\t4"]
-    for a, b in (("person0", "person1"), ("person2", "person3"), ("person4", "person5")):
-        lines += [f"{name}\t{n}\t{n + 1}" for name in (a, b) for n in (1, 3)]
-        lines += [f"{a}\t{n}\t{b}\t{n}" for n in range(1, 5)]
-    (tmp_path / "lfw/pairs.txt").write_text("\n".join(lines))
+def benchmark(tmp_path, monkeypatch):
     monkeypatch.setenv("PATCHFACE_CACHE", str(tmp_path / "cache"))
-    return {"images": tmp_path / "lfw", "landmarks": tmp_path / "lfw/landmarks.txt"}
+    return lfw_layout(tmp_path / "lfw")
 
 
 def test_the_report_is_whole_and_its_scores_give_its_figure(model, benchmark, tmp_path):
@@ -83,6 +77,42 @@ def test_no_pair_is_dropped(model, benchmark):
         patchface.evaluate_lfw(model.folder, **benchmark)
 
 
+def test_variations_are_measured_read_and_listed(model, benchmark, tmp_path):
+    dark = benchmark["images"] / "photos/person0/person0_0001.png"
+    cv2.imwrite(dark, cv2.imread(dark) // 8)
+    lines = [line.split() for line in benchmark["landmarks"].read_text().splitlines()]
+    lines[8][5] = str(float(lines[8][5]) + 20)  # the nose of person2's first photo
+    benchmark["landmarks"].write_text("\n".join(map(" ".join, lines)))
+    columns = "Male\tSunglasses\tEyeglasses\tSmiling\tMouth Wide Open\tWearing Hat"
+    (tmp_path / "attributes.txt").write_text(
+        f"# LFW Attribute descriptions\n#\tperson\timagenum\t{columns}\n"
+        "person4\t1\t1\t0.5\t-1\t1\t-1\t-1\nperson4\t2\t1\t-1\t-1\t-2\t-1\t-1\n"
+    )
+    (tmp_path / "mine.txt").write_text("person1 3 4\nx\\person1_0002.png, x\\person0_0002.png\n")
+    options = {"attributes": tmp_path / "attributes.txt", "subsets": [tmp_path / "mine.txt"]}
+    report = patchface.evaluate_lfw(
+        model.folder, variations=True, out=tmp_path, **options, **benchmark
+    )
+    found = {name: np.flatnonzero(mask).tolist() for name, mask in report.subsets.items()}
+    assert {0, 4} <= set(found.pop("illumination")) < set(range(24))
+    mine = str(tmp_path / "mine.txt")
+    assert found == {"pose": [8, 12], "occlusion": [16, 20], "expression": [16], mine: [3, 5]}
+    figures = json.loads((tmp_path / "report.json").read_text())["subsets"]
+    assert figures[mine]["accuracy"] == report.outcome.right[[3, 5]].mean()
+    (tmp_path / "mine.txt").write_text("person1 3 4\nperson1 1 4\n")
+    with pytest.raises(InputError, match=r"line 2: .* not a pair of this benchmark"):
+        patchface.evaluate_lfw(model.folder, **options, **benchmark)
+
+
+def test_a_users_pairs_score_as_they_do_in_lfws_layout(model, benchmark, tmp_path):
+    expected = patchface.evaluate_lfw(model.folder, **benchmark)
+    rows = zip(expected.names, expected.outcome.same, expected.outcome.fold, strict=True)
+    path = benchmark["images"] / "mine.csv"
+    path.write_text("".join(f"photos/{a},photos/{b},{x},{fold}\n" for (a, b), x, fold in rows))
+    found = patchface.evaluate_pairs(model.folder, path, landmarks=benchmark["landmarks"])
+    assert (found.outcome.scores == expected.outcome.scores).all()
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -109,19 +139,6 @@ def test_unclear_scores_are_refused(rows, message, tmp_path):
     (tmp_path / "in.csv").write_text(f"fold,score,same\n{rows}\n")
     with pytest.raises(InputError, match=message):
         patchface.evaluate_scores(tmp_path / "in.csv")
-
-
-@pytest.fixture(scope="module")
-def mobilefacenet(shared, tmp_path_factory):
-    return patchface.import_model(
-        tmp_path_factory.mktemp("mobilefacenet"),
-        net=shared / "models/mobilefacenet/deploy.prototxt",
-        weights=shared / "models/mobilefacenet/weights.caffemodel",
-        template="arcface-112",
-        channels="rgb",
-        mean=127.5,
-        scale=1 / 128,
-    ).folder
 
 
 def test_mobilefacenet_agrees_with_caffe(caffe, shared, mobilefacenet):

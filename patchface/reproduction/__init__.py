@@ -1,0 +1,1 @@
+"""`patchface reproduce`: every experiment of both papers, and one report on them."""
