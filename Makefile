@@ -30,7 +30,7 @@ help:
 	@echo "make prepare     align DATA, or else the sample, into data/train, which solvers/ reads"
 	@echo "make caffe       install stock Caffe, and link it as $(BIN)/caffe"
 	@echo "make solvers     write solvers/ again from the templates"
-	@echo "make bench       time the engines beside Caffe"
+	@echo "make bench       time everything beside its peers, into docs/performance.md"
 	@echo "make gpu-check   test and time the PyTorch engine on a GPU"
 	@echo "make test        run the tests"
 	@echo "make lint        run ruff and mypy"
@@ -75,7 +75,7 @@ schema: .venv/.dev
 	$(BIN)/python -m grpc_tools.protoc -I nets --descriptor_set_out=nets/caffe.binpb caffe.proto
 
 bench: .venv/.dev
-	@$(BIN)/python -m benchmarks $(ARGS)
+	@$(BIN)/python -m benchmarks $(call option,--lfw,LFW) $(ARGS)
 
 gpu-check: .venv/.dev
 	$(BIN)/pytest tests/engines -k gpu

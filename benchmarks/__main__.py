@@ -1,57 +1,57 @@
-"""`make bench`: print each table as Markdown."""
+"""`make bench`: time patchface beside its peers, and write the tables into the manual."""
 
 import platform
 import re
 import tempfile
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks import cascade, inference, scorers, training
+from benchmarks.bench import Bench
+from benchmarks.pages import markdown, with_section
 from patchface.files.parallel import thread_count
+from patchface.files.text import read_text
+from patchface.files.writing import write_file
 from patchface.gen.architectures import ARCHITECTURES
+
+PAGE = Path(__file__).parent.parent / "docs/performance.md"
+
+_PARTS = ("inference", "photo", "cascade", "aligning", "scorers", "commands", "training")
+_LIBRARIES = ("openvino", "torch", "onnxruntime", "opencv-python-headless")
 
 
 def main(
     parts: Annotated[
-        list[str] | None, typer.Argument(help="inference, cascade, scorers, training or gpu.")
+        list[str] | None, typer.Argument(help=f"Any of: {', '.join(_PARTS)}, gpu.")
     ] = None,
-    architecture: Annotated[list[str] | None, typer.Option(help="By default, all.")] = None,
+    lfw: Annotated[Path | None, typer.Option(help="Its photos. By default, downloaded.")] = None,
+    architecture: Annotated[
+        list[str] | None, typer.Option(help="Only these. The manual is then left alone.")
+    ] = None,
 ) -> None:
     """Time patchface beside Caffe and other peers, in one run on this machine."""
-    tables = {
-        "inference": inference.table,
-        "cascade": cascade.table,
-        "scorers": scorers.table,
-        "training": training.table,
-    }
-    if parts and "gpu" in parts:
-        from benchmarks import gpu
-
-        tables["gpu"] = gpu.table
-    if unknown := set(parts or ()) - set(tables):
+    if unknown := set(parts or ()) - {*_PARTS, "gpu"}:
         raise typer.BadParameter(f"There is no benchmark named {unknown.pop()}.")
-    libraries = ", ".join(
-        f"{name} {version(name)}" for name in ("openvino", "torch", "onnxruntime")
-    )
-    print(f"{_processor()}, {thread_count()} cores; {libraries}")
-    for part in parts or tables:
-        print(f"\n## {part}\n")
-        with tempfile.TemporaryDirectory() as scratch:
-            for number, row in enumerate(
-                tables[part](architecture or [*ARCHITECTURES], Path(scratch))
-            ):
-                print(
-                    f"| {' | '.join(row)} |" + f"\n{'|---' * len(row)}|" * (number == 0), flush=True
-                )
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), architecture or [*ARCHITECTURES], lfw)
+        for part in parts or _PARTS:
+            tables = import_module(f"benchmarks.{part}").tables(bench)
+            text = "\n\n".join([*map(markdown, tables), _machine()])
+            print(f"## {part}\n\n{text}\n", flush=True)
+            if not architecture:
+                write_file(PAGE, with_section(read_text(PAGE), part, text))
 
 
-def _processor() -> str:
+def _machine() -> str:
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.processor()
+    found = dict(re.findall(r"(.+?)\s*: (.*)", info.read_text())) if info.exists() else {}
+    processor = found.get("model name", platform.processor())
+    family = f" of family {found['cpu family']}" if "cpu family" in found else ""
+    libraries = ", ".join(f"{x.partition('-')[0]} {version(x)}" for x in _LIBRARIES)
+    return f"{processor}{family}, {thread_count()} cores; {libraries}."
 
 
 typer.run(main)

@@ -1,47 +1,36 @@
 """The paper-size cascade through `verify` on one core, at the paper's shares."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 import patchface
-from benchmarks.inference import untrained_model
-from benchmarks.training import drawn_set
-from patchface.cascade import Cascade, save_cascade
+from benchmarks.bench import Bench, brief
+from benchmarks.pages import Table
+from patchface.cascade import Cascade, load_cascade, save_cascade
 from patchface.eval.cascade import Gate
 from patchface.eval.fitting import Method
-from patchface.faces.aligned_set import read_set
-from patchface.faces.images import read_image
-from patchface.faces.locating import Finding
-from patchface.faces.patches import CANDIDATES
+from patchface.faces.patches import CANDIDATES, Patch
+from patchface.model import Model
 from patchface.runtime import Runtime
 from patchface.workflows.calibrate import fit
 
-_PAIRS = 400
+_PAIRS, _FITTED = 400, 800
 _SHARES = (0.75, 0.93)
 """Of the pairs that reach stages 1 and 2."""
 
 
-def table(_: list[str], scratch: Path) -> Iterator[list[str]]:
-    faces = read_set(drawn_set(scratch, 2 * _PAIRS, "cascade-125x160"))
-    photos = [faces.root / face.file for face in faces.faces()]
-    first, whole = (
-        untrained_model(name, scratch / name) for name in ("mfm-facenet", "res-facenet")
-    )
-    patches = [
-        replace(whole, preprocessing=replace(whole.preprocessing, patch=x)) for x in CANDIDATES[1:8]
-    ]
-    cascade = Cascade(scratch / "cascade", ((first,), (whole,), tuple(patches)))
-    people = [face.person for face in faces.faces()]
-    cascade = fit(cascade, photos, people, Method("large-margin"), Finding(), Runtime())
-    images = list(map(read_image, photos))
+def tables(bench: Bench) -> list[Table]:
+    first, whole = bench.model("mfm-facenet"), bench.model("res-facenet")
+    patches = tuple(_on_patch(whole, patch) for patch in CANDIDATES[1:8])
+    cascade = with_judges(Cascade(bench.scratch / "cascade", ((first,), (whole,), patches)), bench)
+    reader = cascade.reader(photos := bench.lfw.photos[-2 * _PAIRS :], bench.lfw.finding, 1)
+    images = [reader(photo, first.preprocessing.template).image for photo in photos]
     pairs = list(zip(images[::2], images[1::2], strict=True))
     _set_shares(cascade, pairs)
 
-    yield ["engine", "ms a face", "against Caffe", "pairs settled by each stage"]
+    rows = [["Engine", "ms a face", "Against Caffe", "Pairs settled by each stage"]]
     runtimes = {"Caffe": Runtime("caffe"), "default": Runtime(), "fp32": Runtime(precision="fp32")}
     times = {}
     for name, runtime in runtimes.items():
@@ -53,7 +42,24 @@ def table(_: list[str], scratch: Path) -> Iterator[list[str]]:
             stages = [verifier.verify(a, b).stage for a, b in pairs]
             times[name] = 1000 * (time.perf_counter() - began) / (2 * _PAIRS)
         shares = ", ".join(f"{share:.1%}" for share in np.bincount(stages)[1:] / _PAIRS)
-        yield [name, f"{times[name]:.1f}", f"{times['Caffe'] / times[name]:.1f}×", shares]
+        rows.append([name, brief(times[name]), f"{times['Caffe'] / times[name]:.1f}×", shares])
+    return [rows]
+
+
+def with_judges(cascade: Cascade, bench: Bench) -> Cascade:
+    """Calibrated on some of LFW's photos, and saved."""
+    photos, method = bench.lfw.photos[:_FITTED], "large-margin" if cascade.stages[1:] else "cosine"
+    people = [photo.parent.name for photo in photos]
+    fitted = fit(
+        cascade, photos, people, Method(method), bench.lfw.finding, Runtime(), keep_precision=True
+    )
+    save_cascade(fitted, cascade.folder)
+    return load_cascade(cascade.folder)
+
+
+def _on_patch(model: Model, patch: Patch | None) -> Model:
+    moved = replace(model, preprocessing=replace(model.preprocessing, patch=patch))
+    return replace(moved, calibrated_digest=moved.calibrated_digest and moved.digest)
 
 
 def _set_shares(cascade: Cascade, pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:

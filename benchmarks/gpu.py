@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from benchmarks.bench import Bench
+from benchmarks.pages import Table
 from benchmarks.training import measure, set_for, timed_solver
 from patchface.engines.torch.blobs import Blobs
 from patchface.engines.torch.hardware import DTYPES, find_device, settle_precision
@@ -23,7 +25,11 @@ from patchface.nets.solver import read_solver
 _BATCH, _WARM_UP, _STEPS = 128, 15, 45
 
 
-def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
+def tables(bench: Bench) -> list[Table]:
+    return [[*_rows(bench.architectures, bench.scratch)]]
+
+
+def _rows(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
     device = find_device(0)
     precision = settle_precision("auto", device)
     title = f"images/s at batch {_BATCH}, {precision}, {torch.cuda.get_device_name(device)}"

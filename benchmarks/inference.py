@@ -1,102 +1,122 @@
 """One aligned face through each paper-size net on one core, in every engine and in its peers."""
 
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
-from statistics import median
 
 import cv2
 import numpy as np
 import onnxruntime
-import torch
 
-import patchface
-from patchface.engines.onnx.runtime import has_bf16
-from patchface.engines.torch.blobs import Blobs
+from benchmarks.bench import Bench, brief, side_by_side
+from benchmarks.pages import Table
+from patchface.engines.onnx.lowering import lower
+from patchface.engines.onnx.quantising import Quantiser
+from patchface.engines.onnx.runtime import OpenVinoNet, has
 from patchface.faces.probes import probe
-from patchface.gen.architectures import ARCHITECTURES
-from patchface.gen.recipes import MEAN, SCALE
 from patchface.model import Model
-from patchface.nets.graph import build_graph
-from patchface.nets.prototxt import read_net
-from patchface.nets.weights import write_weights
+from patchface.nets.costs import multiply_adds
+from patchface.nets.deploy import embedding_graph, feature_blob
+from patchface.nets.prototxt import parse_net
 from patchface.runtime import Runtime, open_net
 
-_ROUNDS, _CALLS = 7, 3
+_PEERS = ("ONNX Runtime", "OpenCV DNN", "PyTorch")
+_EXPORT = "ONNX Runtime on our int8"
+_IDEAL_LAYER = """layer { name: "%d" type: "Convolution" bottom: "%d" top: "%d"
+    convolution_param { num_output: 256 kernel_size: 3 bias_term: false } }"""
 
 
-def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
-    runtimes = {"Caffe": Runtime("caffe", threads=1), "fp32": Runtime(precision="fp32", threads=1)}
-    if has_bf16():
-        runtimes["bf16"] = Runtime(precision="bf16", threads=1)
-    runtimes["PyTorch"] = Runtime("torch", threads=1)
-    yield ["ms a face", *runtimes, "ONNX Runtime", "OpenCV DNN", "fp32's error"]
-    for name in architectures:
-        model = untrained_model(name, scratch / name)
-        face = model.preprocessing([probe(model.preprocessing.template, 0)])
-        with ExitStack() as stack:
-            nets = {k: stack.enter_context(open_net(model, v)) for k, v in runtimes.items()}
-            calls: dict[str, Callable[[], np.ndarray]] = {
-                engine: partial(net, face) for engine, net in nets.items()
-            }
-            times = _side_by_side(
-                calls | _peers(patchface.export(model.folder, scratch / "x.onnx")[0], face)
-            )
-            reference = calls["Caffe"]()
-            error = np.abs(calls["fp32"]() - reference).max() / np.abs(reference).max()
-        caffe = times.pop("Caffe")
-        cells = [f"{ms:.1f} ({caffe / ms:.1f}×)" for ms in times.values()]
-        yield [name, f"{caffe:.1f}", *cells, f"{error:.0e}"]
+def tables(bench: Bench) -> list[Table]:
+    precisions = [name for name in ("fp32", "bf16", "int8") if has(name)]
+    best, peaks = precisions[-1], _peaks(precisions)
+    columns = ["Caffe", *precisions, *_PEERS, *[_EXPORT] * (best == "int8")]
+    timings = [["ms a face", *columns]]
+    ratios = [
+        [
+            "Times as fast",
+            *(f"{x} against {y}" for y in ("Caffe", "the best other") for x in (best, "fp32")),
+            "fp32's error",
+        ]
+    ]
+    shares = [
+        [
+            "Share of the peak",
+            "G multiply-adds",
+            *(f"{x}: {peaks[x] / 1e9:.0f} G a second" for x in precisions),
+        ]
+    ]
+    for name in bench.architectures:
+        model = bench.model(name)
+        times, error = _timed(model, precisions)
+        rivals = times["Caffe"], min(times[peer] for peer in _PEERS)
+        work = sum(map(multiply_adds, model.graph.nodes))
+        timings.append([name, *(brief(times[column]) for column in columns)])
+        ratios.append(
+            [name, *(f"{y / times[x]:.1f}" for y in rivals for x in (best, "fp32")), f"{error:.0e}"]
+        )
+        shares.append(
+            [
+                name,
+                f"{work / 1e9:.2f}",
+                *(f"{1000 * work / times[x] / peaks[x]:.0%}" for x in precisions),
+            ]
+        )
+    return [timings, ratios, shares]
 
 
-def untrained_model(architecture: str, folder: Path) -> Model:
-    patchface.generate(architecture, folder)
-    graph, blobs = (
-        build_graph(read_net(folder / "deploy.prototxt").layer),
-        Blobs(torch.device("cpu")),
-    )
-    blobs.add(graph, {})
-    weights = blobs.weights()
-    for node in graph.nodes:
-        if node.kind == "BatchNorm":  # unit variance, where a new layer has none
-            weights[node.name][1][:] = weights[node.name][2][:] = 1
-    write_weights(folder / "random.caffemodel", graph, weights)
-    return patchface.import_model(
-        folder / "model",
-        net=folder / "deploy.prototxt",
-        weights=folder / "random.caffemodel",
-        template=ARCHITECTURES[architecture].template,
-        channels="bgr",
-        mean=MEAN,
-        scale=SCALE,
-    )
+def _timed(model: Model, precisions: list[str]) -> tuple[dict[str, float], float]:
+    runtimes = {name: Runtime(precision=name, threads=1) for name in precisions}
+    runtimes |= {"Caffe": Runtime("caffe", threads=1), "PyTorch": Runtime("torch", threads=1)}
+    face = model.preprocessing([probe(model.preprocessing.template, 0)])
+    with ExitStack() as stack:
+        calls: dict[str, Callable[[], np.ndarray]] = {
+            name: partial(stack.enter_context(open_net(model, runtime)), face)
+            for name, runtime in runtimes.items()
+        }
+        exported = model.serialised("fp32")
+        calls |= {
+            "ONNX Runtime": _in_onnxruntime(exported, face),
+            "OpenCV DNN": _in_opencv(exported, face),
+        }
+        if model.int8:
+            calls[_EXPORT] = _in_onnxruntime(model.serialised("int8"), face)
+        times, reference = side_by_side(calls), calls["Caffe"]()
+        cv2.setNumThreads(-1)
+        return times, np.abs(calls["fp32"]() - reference).max() / np.abs(reference).max()
 
 
-def _peers(onnx: Path, face: np.ndarray) -> dict[str, Callable[[], np.ndarray]]:
-    """Other runtimes on the exported file, at their defaults but for the one core."""
+def _in_onnxruntime(exported: bytes, face: np.ndarray) -> Callable[[], np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(exported, options, ["CPUExecutionProvider"])
+    return lambda: session.run(None, {"data": face})[0]
+
+
+def _in_opencv(exported: bytes, face: np.ndarray) -> Callable[[], np.ndarray]:
     cv2.setNumThreads(1)
-    opencv = cv2.dnn.readNetFromONNX(str(onnx))
+    net = cv2.dnn.readNetFromONNX(np.frombuffer(exported, np.uint8))
 
-    def in_opencv() -> np.ndarray:
-        opencv.setInput(face)
-        return opencv.forward()
+    def call() -> np.ndarray:
+        net.setInput(face)
+        return net.forward()
 
-    return {"ONNX Runtime": lambda: session.run(None, {"data": face})[0], "OpenCV DNN": in_opencv}
+    return call
 
 
-def _side_by_side(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """Median milliseconds. The engines take turns, so that a busy moment slows them all alike."""
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(_ROUNDS):
-        for name, call in calls.items():
-            call()
-            for _ in range(_CALLS):
-                began = time.perf_counter()
-                call()
-                samples[name].append(time.perf_counter() - began)
-    return {name: 1000 * median(seconds) for name, seconds in samples.items()}
+def _peaks(precisions: list[str]) -> dict[str, float]:
+    """Multiply-adds a second on one core, in a stack of wide unpadded convolutions."""
+    shape, depth, random = (256, 40, 40), 8, np.random.default_rng(0)
+    text = f'input: "0" input_dim: {[1, *shape]}'
+    text += "".join(_IDEAL_LAYER % (n, n, n + 1) for n in range(depth))
+    graph = embedding_graph(parse_net(text))
+    weights = {x.name: [random.normal(0, 0.02, s) for s in x.weight_shapes] for x in graph.nodes}
+    model, maps = lower(graph, weights, feature_blob(graph)), random.random((1, *shape), np.float32)
+    quantiser = Quantiser(model, maps, 1)
+    calls = {}
+    for name in precisions:
+        content = (
+            quantiser.quantised(quantiser.layers) if name == "int8" else model
+        ).SerializeToString()
+        calls[name] = partial(OpenVinoNet(content, shape, name, 1, 1), maps)
+    work = sum(map(multiply_adds, graph.nodes))
+    return {name: 1000 * work / ms for name, ms in side_by_side(calls).items()}

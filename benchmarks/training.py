@@ -1,8 +1,6 @@
 """`patchface train` on each paper-size net, from PNG files, in Caffe and in PyTorch."""
 
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +11,8 @@ import cv2
 import torch
 
 import patchface
+from benchmarks.bench import Bench, in_new_process
+from benchmarks.pages import Table
 from patchface.engines.job import STARTED
 from patchface.engines.torch.hardware import has_bf16
 from patchface.faces.alignment import TEMPLATES
@@ -23,13 +23,6 @@ from patchface.gen.recipes import CASIA_PEOPLE
 BATCH = 16
 _WARM_UP, _STEPS = 3, 10
 
-# A process inherits its parent's peak, so the measured one gets a small parent.
-_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
 
 @dataclass(frozen=True)
 class Measurement:
@@ -37,7 +30,11 @@ class Measurement:
     peak_gigabytes: float
 
 
-def table(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
+def tables(bench: Bench) -> list[Table]:
+    return [[*_rows(bench.architectures, bench.scratch)]]
+
+
+def _rows(architectures: list[str], scratch: Path) -> Iterator[list[str]]:
     precisions = ["fp32", "bf16"] if has_bf16(torch.device("cpu")) else ["fp32"]
     yield [f"images/s at batch {BATCH}", "Caffe", *(f"PyTorch {name}" for name in precisions)]
     # No image comes twice, so each is decoded while it is timed.
@@ -92,11 +89,9 @@ def timed_solver(architecture: str, faces: Path, folder: Path, batch: int, steps
 
 def measure(solver: Path, batch: int, warm_up: int, *options: str) -> Measurement:
     """The median pace that the log reports, and the largest process's peak memory."""
-    command = [sys.executable, "-m", "patchface", "train", f"--solver={solver}", "--restart"]
-    result = subprocess.run([sys.executable, "-c", _PEAK, *command, *options], capture_output=True)
-    if result.returncode:
-        raise RuntimeError(result.stderr.decode())
+    _, peak = in_new_process(
+        "-m", "patchface", "train", f"--solver={solver}", "--restart", *options
+    )
     log = (solver.parent / "snapshots" / "softmax.log").read_text().rpartition(STARTED)[2]
     paces = [float(pace) for pace in re.findall(r"\((\S+) iter/s", log)[warm_up:]]
-    kibibytes = int(result.stdout.split()[-1]) / (1024 if sys.platform == "darwin" else 1)
-    return Measurement(batch * median(paces), kibibytes * 1024 / 1e9)
+    return Measurement(batch * median(paces), peak)

@@ -1,11 +1,14 @@
 """Principal components."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh_tridiagonal, get_lapack_funcs
 
 KEPT_VARIANCE = 0.995
+
+_LAPACK_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,33 @@ def fit_pca(features: np.ndarray, keep: float = KEPT_VARIANCE, *, shrink: bool =
     count, size = centred.shape
     wide = size > count and not shrink
     product = centred @ centred.T if wide else centred.T @ centred
-    variances, vectors = eigh(product, driver="evd", overwrite_a=True)
-    variances, vectors = variances[::-1].clip(0), vectors[:, ::-1]
+    variances, leading = _spectrum(product)
     if shrink:
         variances = variances + (variances.sum() or 1) / count
     explained = np.cumsum(variances, dtype=np.float64)
     wanted = int(keep) if keep >= 1 else np.searchsorted(explained, keep * explained[-1]) + 1
     kept = min(wanted, np.count_nonzero(variances > variances[0] * 1e-6))
-    vectors = np.ascontiguousarray(vectors[:, :kept])
+    vectors = leading(int(kept))
     return Pca(mean, centred.T @ vectors / np.sqrt(variances[:kept]) if wide else vectors)
+
+
+def _spectrum(symmetric: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
+    """All eigenvalues, the largest first, and a function that gives the first so many vectors.
+
+    These are the steps of `eigh`, which would spend half of its time on vectors that are dropped.
+    """
+    size = len(symmetric)
+    if size == 1:
+        return symmetric[0], lambda count: np.ones_like(symmetric)[:, :count]
+    reduce, restore = get_lapack_funcs(("sytrd", "ormqr"), (symmetric,))
+    room = _LAPACK_BLOCK * (size + 2 * _LAPACK_BLOCK)
+    reflectors, main, side, factors, _ = reduce(symmetric.T, lower=1, lwork=room, overwrite_a=1)
+    values, vectors = eigh_tridiagonal(main, side)
+
+    def leading(count: int) -> np.ndarray:
+        kept = np.ascontiguousarray(vectors[:, ::-1][:, :count])
+        if count:
+            kept[1:] = restore("L", "N", reflectors[1:, :-1], factors, kept[1:], room)[0]
+        return kept
+
+    return values[::-1].clip(0), leading

@@ -24,7 +24,7 @@ def requests_for(
     """Inference requests, for `callers` threads at once that share `threads` cores."""
     settings = {
         # Always stated: left alone, OpenVINO picks a lower precision where it can.
-        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         "NUM_STREAMS": callers,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,

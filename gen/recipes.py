@@ -26,8 +26,8 @@ class Stage:
 class Modern:
     """What the modern recipe adds, beside BatchNorm. pylayers/ explains each number."""
 
-    scale: float = 30
-    margin: float = 0.3
+    scale: float = 16
+    margin: float = 0.2
     move: float = 0.03
     light: float = 0.2
     hide: float = 0.25

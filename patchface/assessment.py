@@ -58,6 +58,8 @@ def assess(
     }
     missed = [f"No face was found in {default_crops} photos, so their middle was used."]
     notes = [*model.notes, *benchmark.notes, *missed * bool(default_crops)]
+    if method is None:
+        notes += dict.fromkeys(filter(None, map(runtime.caveat, model.nets)))
     if (given := benchmark.finding.realign_from) and given.name != templates:
         notes.append(
             f"The faces came aligned to {given.name}, and were warped to {templates}. Where that "

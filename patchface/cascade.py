@@ -18,6 +18,7 @@ from patchface.eval.scorers import Scorer
 from patchface.faces.locating import Finding
 from patchface.faces.reader import FaceReader
 from patchface.files import StrPath
+from patchface.files.cache import digest
 from patchface.files.errors import InputError
 from patchface.files.text import write_json
 from patchface.files.writing import replacing, write_file
@@ -139,7 +140,11 @@ def save_cascade(cascade: Cascade, folder: Path) -> None:
     before = _parts(folder)
     alone = len(cascade.nets) == 1
     homes = [
-        ["." if alone else f"nets/{net.digest[:8]}" for net in nets] for nets in cascade.stages
+        [
+            "." if alone else f"nets/{digest(net.digest, net.precision, net.int8)[:8]}"
+            for net in nets
+        ]
+        for nets in cascade.stages
     ]
     for nets, names in zip(cascade.stages, homes, strict=True):
         for net, name in zip(nets, names, strict=True):
@@ -186,11 +191,15 @@ def _parts(folder: Path) -> set[Path]:
     if not (folder / MANIFEST).exists():
         return set()
     scorers = read_model_manifest(folder, lambda fields: fields.get("scorers"))
-    nets = [x for net in load_cascade(folder).nets for x in (*net.files, net.folder / MANIFEST)]
+    models = load_cascade(folder).nets
+    nets = [x for net in models for x in (*net.files, net.folder / MANIFEST)]
+    nets += [net.folder / Path(net.int8).name for net in models if net.int8]
     return {*nets, folder / Path(scorers).name} if scorers else set(nets)
 
 
 def _copy_net(net: Model, folder: Path) -> None:
+    if net.int8:
+        write_file(folder / net.int8, net.serialised("int8"))
     if folder.resolve() != net.folder.resolve():
         for file in net.files:
             with replacing(folder / file.name) as scratch:

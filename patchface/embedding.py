@@ -78,7 +78,9 @@ def embed_with(
             for photo, x in zip(chunk, results, strict=True)
         ]
 
-    with closing(in_order(embed_chunk, chunks, callers)) as embedded:
+    is_alone = min(callers, len(photos)) == 1  # starting a thread would take as long as a small net
+    work = (embed_chunk(x) for x in chunks) if is_alone else in_order(embed_chunk, chunks, callers)
+    with closing(work) as embedded:
         for results in embedded:
             yield from results
 
@@ -145,4 +147,5 @@ def milliseconds(model: Model, runtime: Runtime, *, mirror: bool) -> float:
 
 def _setup(model: Model, runtime: Runtime, mirror: bool) -> str:
     releases = [version(name) for name in ("patchface", "openvino", "pillow")]
-    return digest(model.digest, runtime.engine, runtime.precision, mirror, releases)[:32]
+    precision = model.int8 if runtime.precision == "int8" else runtime.precision
+    return digest(model.digest, runtime.engine, precision, mirror, releases)[:32]

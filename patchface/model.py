@@ -3,8 +3,9 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -31,7 +32,7 @@ FORMAT = 1
 
 T = TypeVar("T")
 
-_OPTIONAL = ("note", "name", "precision", "calibrated_digest")
+_OPTIONAL = ("note", "name", "precision", "calibrated_digest", "int8")
 _CHANNELS = {"bgr": 3, "rgb": 3, "gray": 1}
 
 
@@ -102,6 +103,9 @@ class Model:
     precision: str | None = None
     """That at which its threshold was fitted, if it has one."""
     calibrated_digest: str | None = None
+    int8: str | None = None
+    """The file of the net in int8, whose name has its digest."""
+    unsaved_int8: bytes = field(default=b"", repr=False)
 
     @property
     def is_caffe(self) -> bool:
@@ -126,7 +130,32 @@ class Model:
     def calibrated_at(self, precision: str | None) -> "Model":
         """The net as a calibration records it or, for None, as if it had none."""
         name, sealed = self.name or label_of(self.folder), precision and self.digest
-        return replace(self, name=name, precision=precision, calibrated_digest=sealed)
+        return replace(
+            self,
+            name=name,
+            precision=precision,
+            calibrated_digest=sealed,
+            int8=None,
+            unsaved_int8=b"",
+        )
+
+    def in_int8(self, quantised: "ModelProto") -> "Model":
+        content = quantised.SerializeToString()
+        return replace(self.calibrated_at("int8"), int8=_int8_name(content), unsaved_int8=content)
+
+    def serialised(self, precision: str) -> bytes:
+        """The ONNX file that runs at this precision."""
+        if precision != "int8":
+            return self.to_onnx().SerializeToString()
+        if not self.int8:
+            raise InputError(
+                f"{self.folder} has no int8 net. `patchface calibrate --precision int8` makes one, "
+                "from faces like those that it will see."
+            )
+        path = self.folder / Path(self.int8).name
+        if _int8_name(content := self.unsaved_int8 or path.read_bytes()) != self.int8:
+            raise InputError(f"{path} is damaged. Calibrate the model again.")
+        return content
 
     def check_calibration(self) -> None:
         if self.calibrated_digest and self.calibrated_digest != self.digest:
@@ -167,6 +196,10 @@ class Model:
         write_json(self.folder / MANIFEST, self.fields())
 
 
+def _int8_name(content: bytes) -> str:
+    return f"int8-{sha256(content).hexdigest()[:16]}.onnx"
+
+
 def label_of(folder: Path) -> str:
     """A model's short name: its folder's, or that of the run that it came from."""
     folder = folder.resolve()
@@ -205,7 +238,7 @@ def load_model(folder: StrPath) -> Model:
             float(fields["scale"]),
             patch and Patch(tuple(map(int, patch["landmarks"])), float(patch["scale"])),
         )
-        optional = {name: str(fields[name]) for name in _OPTIONAL if name in fields}
+        optional: dict[str, Any] = {name: str(fields[name]) for name in _OPTIONAL if name in fields}
         return Model(Path(folder), preprocessing, str(fields["feature"]), **optional)
 
     return read_model_manifest(Path(folder), build)

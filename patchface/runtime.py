@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from patchface.engines.torch import require_torch
+from patchface.eval.agreement import drift
 from patchface.faces.probes import probe
 from patchface.files.cache import cache_folder, digest
 from patchface.files.errors import InputError
@@ -15,7 +16,7 @@ from patchface.files.parallel import thread_count
 from patchface.files.store import open_store
 from patchface.model import WEIGHTS, Model
 
-PRECISIONS = {"openvino": ("fp32", "bf16"), "torch": ("fp32", "bf16"), "caffe": ("fp32",)}
+PRECISIONS = {"openvino": ("fp32", "bf16", "int8"), "torch": ("fp32", "bf16"), "caffe": ("fp32",)}
 
 _PROBES = 16
 _MAX_DRIFT = 0.06
@@ -59,12 +60,20 @@ class Runtime:
         model.check_calibration()
         if self.precision != "auto":
             return self
-        faster = self.engine == "openvino" and _has_bf16()
-        if model.precision:
-            faster = faster and model.precision == "bf16"
-        else:
-            faster = faster and not exact and _holds_up_in_bf16(model, self)
-        return replace(self, precision="bf16" if faster else "fp32")
+        wanted = model.precision or ("fp32" if exact else "bf16")
+        can = self.engine == "openvino" and wanted in PRECISIONS[self.engine] and _has(wanted)
+        if can and wanted == "bf16" and not model.precision:
+            can = _holds_up_in_bf16(model, self)
+        return replace(self, precision=wanted if can else "fp32")
+
+    def caveat(self, model: Model) -> str | None:
+        """What must be said if a model's thresholds are applied at another precision."""
+        if model.precision in (None, used := self.settled(model).precision):
+            return None
+        return (
+            f"The thresholds were fitted in {model.precision}, and the nets run in {used}, so a "
+            f"close pair may fall the other way. `calibrate --precision {used}` fits them for that."
+        )
 
 
 @contextmanager
@@ -89,22 +98,16 @@ def open_net(model: Model, runtime: Runtime, callers: int = 1) -> Iterator[Net]:
     else:
         from patchface.engines.onnx.runtime import OpenVinoNet
 
-        onnx, shape = model.to_onnx().SerializeToString(), model.preprocessing.shape
+        onnx, shape = model.serialised(runtime.precision), model.preprocessing.shape
         net = OpenVinoNet(onnx, shape, runtime.precision, runtime.cores, callers)
     with closing(net):
         yield net
 
 
-def drift(exact: np.ndarray, approximate: np.ndarray) -> float:
-    """The error of embeddings beside their spread, which is what tells faces apart."""
-    spread = np.linalg.norm(exact - exact.mean(axis=0))
-    return float(np.linalg.norm(approximate - exact) / spread) if spread else np.inf
+def _has(precision: str) -> bool:
+    from patchface.engines.onnx.runtime import has
 
-
-def _has_bf16() -> bool:
-    from patchface.engines.onnx.runtime import has_bf16
-
-    return has_bf16()
+    return has(precision)
 
 
 def _holds_up_in_bf16(model: Model, runtime: Runtime) -> bool:

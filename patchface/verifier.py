@@ -52,7 +52,7 @@ class Verifier:
         if channels not in ("bgr", "rgb"):
             raise InputError(f"The channels of arrays are bgr or rgb, not {channels!r}.")
         self._cascade, self._runtime, self._finding = cascade, runtime, finding
-        self._channels, self._unsaid = channels, cascade.notes
+        self._channels, self._has_spoken = channels, False
         self._callers = min(runtime.cores, 2)  # a pair's two faces, side by side
         self._nets: dict[Path, Net] = {}
         self._open, self._opening = ExitStack(), threading.Lock()
@@ -81,9 +81,11 @@ class Verifier:
                 f"{cascade.folder} has no threshold, so it gives no verdict. Fit one on people it "
                 f"has not seen: patchface calibrate {cascade.folder} --data PEOPLE --out NEW"
             )
-        for note in self._unsaid:
-            log.warning("%s", note)
-        self._unsaid = []
+        if not self._has_spoken:
+            caveats = filter(None, map(self._runtime.caveat, cascade.nets))
+            for note in dict.fromkeys([*cascade.notes, *caveats]):
+                log.warning("%s", note)
+            self._has_spoken = True
         photos, reader = self._reader([image for a, b in pairs for image in (a, b)])
         waiting = dict(enumerate(zip(photos[::2], photos[1::2], strict=True)))
         verdicts: dict[int, Verdict] = {}

@@ -4,7 +4,7 @@
       name: "classifier" type: "Python" bottom: "embedding" bottom: "label" top: "classifier"
       python_param {
         module: "cos_face" layer: "CosFace"
-        param_str: '{"classes": 10575, "scale": 30, "margin": 0.35}'
+        param_str: '{"classes": 10575, "scale": 16, "margin": 0.2}'
       }
     }
 

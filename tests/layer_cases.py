@@ -135,6 +135,9 @@ CASES = {
     "concat-down": _with_other("Concat", "concat_param { concat_dim: 2 }"),
     "max-feature-map": layer("Slice", "slice_param { slice_dim: 1 }", top="a b")
     + layer("Eltwise", "eltwise_param { operation: MAX }", "a b"),
+    "pooled-halves": layer("Slice", top="a b")
+    + layer("Eltwise", "eltwise_param { operation: MAX }", "a b", "c")
+    + pool("pool: MAX kernel_size: 2 stride: 2", "c"),
     "max-of-ties": layer("ReLU", top="r")
     + conv("kernel_size: 1", top="a")
     + layer("Power", "power_param { scale: 0 }", "a", "zero")

@@ -1,7 +1,9 @@
 """A Caffe graph and its weights as one ONNX model, with BatchNorm and Scale folded away."""
 
+from collections import Counter
+
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from patchface.engines.onnx.builder import Builder
 from patchface.engines.onnx.layers import LOWERINGS, MIXES_FACES, Arrays, affine
@@ -36,7 +38,7 @@ def lower(graph: Graph, weights: Weights, feature: Blob) -> ModelProto:
     used = {name for node in builder.nodes for name in node.input}
     dimensions = int(np.prod(feature.shape))
     body = helper.make_graph(
-        builder.nodes,
+        _pooling_first(builder),
         "patchface",
         [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["N", *faces.shape[1:]])],
         [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["N", dimensions])],
@@ -48,6 +50,29 @@ def lower(graph: Graph, weights: Weights, feature: Blob) -> ModelProto:
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid("", _OPSET)],
     )
+
+
+def _pooling_first(builder: Builder) -> list[NodeProto]:
+    """Maxima commute, so a max-pool can go before a Max-Feature-Map, and quarter its work."""
+    nodes, constants = builder.nodes, {x.name: x for x in builder.constants}
+    uses = Counter(name for node in nodes for name in node.input)
+    axes = {x.output[0]: constants[x.input[3]] for x in nodes if x.op_type == "Slice"}
+    cuts_channels = {name for name, x in axes.items() if numpy_helper.to_array(x).tolist() == [1]}
+    for at in range(len(nodes) - 3):
+        first, second, larger, pool = nodes[at : at + 4]
+        halves = [first.output[0], second.output[0]]
+        if (
+            (larger.op_type, pool.op_type) == ("Max", "MaxPool")
+            and [*halves, *larger.output] == [*larger.input, *pool.input]
+            and cuts_channels.issuperset(halves)
+            and first.input[0] == second.input[0]
+            and all(uses[name] == 1 for name in (*halves, *larger.output))
+        ):
+            pool.input[0] = first.input[0]
+            pool.output[0], larger.output[0] = larger.output[0], pool.output[0]
+            first.input[0] = second.input[0] = pool.output[0]
+            nodes[at : at + 4] = pool, first, second, larger
+    return nodes
 
 
 def _fold_followers(node: Node, graph: Graph, weights: Weights) -> tuple[Arrays, list[Node]]:

@@ -1,7 +1,11 @@
 """Running an ONNX model on OpenVINO."""
 
+import platform
+from functools import cache
+
 import numpy as np
 import openvino as ov
+import openvino.opset13 as ops
 
 from patchface.files.compiled import core, requests_for
 from patchface.files.errors import InputError
@@ -10,8 +14,28 @@ from patchface.nets.geometry import Shape
 VERSION: str = ov.get_version()
 
 
-def has_bf16() -> bool:
-    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+def has(precision: str) -> bool:
+    """Whether this CPU computes in it."""
+    if precision == "bf16":
+        return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return precision != "int8" or _has_int8()
+
+
+@cache
+def _has_int8() -> bool:
+    """Whether products of bytes are summed exactly. Without VNNI, they saturate at 16 bits."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    ones = np.ones((1, 64, 4, 4), np.float32)
+    images, bounds = ops.parameter(ones.shape, np.float32), [np.float32(0), np.float32(255)] * 2
+    weights = ops.constant(np.full((16, 64, 1, 1), 127, np.int8))
+    sums = ops.convolution(
+        ops.fake_quantize(images, *bounds, 256),
+        ops.multiply(ops.convert(weights, np.float32), np.float32(0.5)),
+        *([1, 1], [0, 0], [0, 0], [1, 1]),
+    )
+    with requests_for(ov.Model([sums], [images]), ones, "int8", 1, 1).borrowed() as request:
+        return bool((request.infer([255 * ones])[0] == 64 * 255 * 127 / 2).all())
 
 
 class OpenVinoNet:
@@ -24,8 +48,8 @@ class OpenVinoNet:
     def __init__(
         self, onnx: bytes, face: Shape, precision: str, threads: int, callers: int
     ) -> None:
-        if precision == "bf16" and not has_bf16():
-            raise InputError("This CPU has no bf16. Use --precision fp32, or leave it out.")
+        if not has(precision):
+            raise InputError(f"This CPU has no {precision}. Use --precision fp32, or leave it out.")
         try:
             model = core().read_model(onnx)
             model.reshape([1, *face])
@@ -38,6 +62,11 @@ class OpenVinoNet:
     def __call__(self, faces: np.ndarray) -> np.ndarray:
         with self._requests.borrowed() as request:
             return np.stack([request.infer([x[None]], share_inputs=True)[0].ravel() for x in faces])
+
+    def outputs(self, face: np.ndarray) -> list[np.ndarray]:
+        """Every output of the model, for one (C, H, W) face."""
+        with self._requests.borrowed() as request:
+            return list(request.infer([face[None]], share_inputs=True).to_tuple())
 
     def close(self) -> None:
         del self._requests

@@ -147,7 +147,7 @@ def embed(
 def export(
     model: o.ModelFolder,
     out: Annotated[Path, Option(metavar="F.onnx", help="The file to write.")],
-    precision: Annotated[str, Option(help="fp32.")] = "fp32",
+    precision: Annotated[str, Option(help="fp32, or int8 once calibrated in it.")] = "fp32",
 ) -> None:
     """Write a model as ONNX, for any runtime."""
     print(*patchface.export(model, out, precision=precision), sep="\n")

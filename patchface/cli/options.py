@@ -85,7 +85,7 @@ Pca = Annotated[
 Start = Annotated[str, Option(help="Where large-margin starts: em, or the paper's random.")]
 Mirror = Annotated[bool | None, Option(help="Append the embedding of each face's mirror image.")]
 Engine = Annotated[str, Option(help="openvino, torch, or caffe for the reference answer.")]
-Precision = Annotated[str, Option(help="fp32, bf16, or auto; see docs/models.md.")]
+Precision = Annotated[str, Option(help="fp32, bf16, int8, or auto; see docs/models.md.")]
 OneGpu = Annotated[int | None, Option(metavar="ID", min=0, help="With torch, the GPU to use.")]
 Threads = Annotated[int | None, Option(help="Cores to use. By default, all.")]
 

@@ -37,7 +37,7 @@ class Measuring:
         folder = self.folder / model.label
         method = None if len(model.stages) > 1 else Method("pca-cosine")
         gates = [(judge.gate, judge.slope, judge.offset) for judge in model.judges]
-        inputs = digest(self.key, [net.digest for net in model.nets], gates)[:16]
+        inputs = digest(self.key, [(net.digest, net.int8) for net in model.nets], gates)[:16]
         if _figures(folder).get("inputs") != inputs:
             report = assess(model, self.benchmark, self.runtime, method)
             replace(report, method={**report.method, "inputs": inputs}).write(folder)

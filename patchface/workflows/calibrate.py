@@ -22,6 +22,7 @@ from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
 from patchface.files.writing import exclusive, new_folder
 from patchface.runtime import Runtime
+from patchface.workflows.quantise import at_its_precision
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +88,7 @@ def fit(
     far: float | None = None,
     loss: float = 0.0,
     mirror: bool | None = None,
+    keep_precision: bool = False,
 ) -> Cascade:
     """The cascade with judges. A single net is mirrored by default; for speed, several are not."""
     mirror = len(cascade.nets) == 1 if mirror is None else mirror
@@ -94,10 +96,9 @@ def fit(
     photos, people = _distinct(*limited(photos, people))
     check_people(np.array(people), method)
     reader = cascade.reader(photos, finding, runtime.cores)
-    nets = [
-        net.calibrated_at(runtime.settled(net.calibrated_at(None)).precision)
-        for net in cascade.nets
-    ]
+    nets = cascade.nets
+    if not (keep_precision and all(net.precision for net in nets)):
+        nets = at_its_precision(nets, photos, people, reader, runtime)
     columns: list[np.ndarray] = []
     for net in nets:
         results = embed_cached(net, photos, reader, runtime, mirror=mirror)

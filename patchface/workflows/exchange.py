@@ -88,19 +88,20 @@ def export(model: StrPath, out: StrPath, *, precision: str = "fp32") -> list[Pat
 
     The nets of a cascade become one file each, numbered in the order in which they run.
     """
+    from onnx import load_from_string
     from onnx.helper import set_model_props
 
-    if precision != "fp32":
-        raise InputError(f"Models are exported in fp32, not in {precision}.")
+    if precision not in ("fp32", "int8"):
+        raise InputError(f"Models are exported in fp32 or int8, not in {precision}.")
     if Path(out).suffix.lower() != ".onnx":
         raise InputError(f"--out must end in .onnx, and {out} does not.")
     nets, path = load_cascade(model).nets, Path(out)
     paths = (
         [path.with_stem(f"{path.stem}-{n + 1}") for n in range(len(nets))] if nets[1:] else [path]
     )
-    for net, path in zip(nets, paths, strict=True):
+    models = [load_from_string(net.serialised(precision)) for net in nets]
+    for net, exported, path in zip(nets, models, paths, strict=True):
         fields = net.preprocessing.fields() | {"landmarks": net.preprocessing.template.points}
-        exported = net.to_onnx()
         set_model_props(exported, {"patchface": json.dumps(fields)})
         write_file(path, exported.SerializeToString())
     return paths

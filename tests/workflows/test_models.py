@@ -10,7 +10,7 @@ import pytest
 
 import patchface
 from patchface import InputError, Runtime
-from patchface.engines.onnx.runtime import has_bf16
+from patchface.engines.onnx.runtime import has
 from patchface.faces.images import read_image
 from patchface.model import load_model
 from patchface.nets.schema import NetParameter
@@ -109,7 +109,7 @@ def test_an_exported_model_runs_elsewhere_and_comes_back(model, faces, tmp_path)
         patchface.embed(again.folder, faces.root, runtime=Runtime("torch"))
 
 
-@pytest.mark.skipif(not has_bf16(), reason="this CPU has no bf16")
+@pytest.mark.skipif(not has("bf16"), reason="this CPU has no bf16")
 def test_bf16_is_chosen_only_for_a_model_that_holds_up(model, tmp_path):
     assert Runtime().settled(model).precision == "bf16"
     # Beside so large an offset, bf16's eight bits cannot tell faces apart.
