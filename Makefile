@@ -33,7 +33,7 @@ help:
 	@echo "make bench       time everything beside its peers, into docs/performance.md"
 	@echo "make gpu-check   test and time the PyTorch engine on a GPU"
 	@echo "make test        run the tests"
-	@echo "make lint        run ruff and mypy"
+	@echo "make lint        run ruff and mypy, and check the rules for imports"
 	@echo "make schema      compile nets/caffe.proto after a change"
 	@echo
 	@echo "DATA=DIR         a folder per person, a list, RecordIO, or an aligned set"
@@ -85,7 +85,7 @@ test: .venv/.dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-# mypy cannot read the package-dir table, so it is shown the package as a wheel lays it out.
+# These tools cannot read the package-dir table, so they see the package as a wheel lays it out.
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -94,6 +94,7 @@ lint: .venv/.dev
 	@for part in $(PARTS) patchface/*; do ln -s ../../../$$part build/typed/patchface/; done
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
 		--cache-dir ../../.mypy_cache -p patchface -p benchmarks
+	cd build/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 .venv/.base: pyproject.toml constraints.txt
 	@echo "Installing patchface and its libraries into .venv"

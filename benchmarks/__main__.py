@@ -41,7 +41,7 @@ def main(
             tables = import_module(f"benchmarks.{part}").tables(bench)
             text = "\n\n".join([*map(markdown, tables), _machine()])
             print(f"## {part}\n\n{text}\n", flush=True)
-            if not architecture:
+            if part in _PARTS and not architecture:
                 write_file(PAGE, with_section(read_text(PAGE), part, text))
 
 

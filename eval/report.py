@@ -6,15 +6,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from patchface.eval.page import render_page
 from patchface.eval.plots import roc_plot
 from patchface.eval.protocol import Outcome
 from patchface.eval.score_file import write_scores
+from patchface.files.cache import cache_folder, digest
+from patchface.files.errors import InputError
 from patchface.files.text import write_json
 from patchface.files.writing import write_file
 
 FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001, 0.0001)
+
+_MARKS = {
+    "scores.csv": b"fold,score,same,threshold",
+    "report.html": b"Mean accuracy and its standard error",
+    "report.json": b'"equal_error_rate"',
+}
+_PICTURES = ("roc", "thresholds", "mistakes")
 
 
 @dataclass(frozen=True)
@@ -80,9 +90,18 @@ class Report:
 
     def write(self, folder: Path) -> None:
         figures = {name: _figures(outcome) for name, outcome in self.outcomes.items()}
-        scorer, *others = figures
         pictures = {"roc": roc_plot(self.outcomes), **self.pictures}
-        page = render_page("report", pictures, report=self, figures=figures, main=figures[scorer])
+        page = render_page(
+            "report", pictures, report=self, figures=figures, main=next(iter(figures.values()))
+        )
+        check_destination(folder)
+        with FileLock(cache_folder("locks") / digest(str(folder.resolve()))):
+            self._replace(folder, page, pictures, figures)
+
+    def _replace(
+        self, folder: Path, page: bytes, pictures: Mapping[str, bytes], figures: dict[str, Any]
+    ) -> None:
+        scorer, *others = figures
         # report.json goes first and comes back last, so that it always vouches for the others.
         (folder / "report.json").unlink(missing_ok=True)
         write_scores(folder / "scores.csv", self.outcome, self.names)
@@ -101,6 +120,17 @@ class Report:
             }
             | {"notes": list(self.notes), "beside": {name: figures[name] for name in others}},
         )
+
+
+def check_destination(folder: Path) -> None:
+    """A report may replace an earlier report, and nothing else."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name another --out.")
+    present = [name for name in _MARKS if (folder / name).exists()]
+    foreign = [name for name in present if _MARKS[name] not in (folder / name).read_bytes()]
+    pictures = [x.name for x in folder.glob("*.png") if x.stem in _PICTURES and not present]
+    for name in foreign + pictures:
+        raise InputError(f"The report would replace {folder / name}. Name another --out.")
 
 
 def _figures(outcome: Outcome) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """An aligned set: a folder of aligned faces that carries its template and Caffe's lists."""
 
 import json
+import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from patchface.faces.alignment import Template, find_template
 from patchface.files.cache import digest
@@ -36,6 +38,15 @@ class Face:
     """The file's CRC-32."""
     split: Split = "train"
 
+    def __post_init__(self) -> None:
+        # Patches are written under this name, and Caffe's lists hold it.
+        if not re.fullmatch(r"images(/\w[\w.-]*){2}", self.file):
+            raise ValueError(f"{self.file!r} is not the name of an aligned face")
+        if len(self.landmarks) != 10 or not math.isfinite(sum(self.landmarks)):
+            raise ValueError(f"{self.file} does not have five landmarks")
+        if self.split not in get_args(Split) or not isinstance(self.person, str):
+            raise ValueError(f"{self.file} has no person or split")
+
 
 @dataclass(frozen=True)
 class AlignedSet:
@@ -61,9 +72,12 @@ class AlignedSet:
     def faces(self) -> list[Face]:
         path = self.root / "faces.jsonl"
         try:
-            return [Face(**json.loads(line)) for line in read_text(path).splitlines()]
-        except (ValueError, TypeError) as error:
+            faces = [Face(**json.loads(line)) for line in read_text(path).splitlines()]
+        except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
+        if content_of(faces) != self.content:
+            raise InputError(f"{path} is cut short or changed. Run `patchface prepare` again.")
+        return faces
 
     def held_out(self) -> list[Face]:
         return [face for face in self.faces() if face.split == "held-out"]
@@ -85,7 +99,11 @@ def read_set(root: Path) -> AlignedSet:
 
     def build(fields: dict[str, Any]) -> AlignedSet:
         del fields["format"]
-        return AlignedSet(root, find_template(fields.pop("template")), **fields)
+        template = find_template(fields.pop("template"))
+        blank = AlignedSet(root, template, "")
+        if odd := [name for name, x in fields.items() if type(x) is not type(getattr(blank, name))]:
+            raise ValueError(f"{odd[0]} is of the wrong kind")
+        return AlignedSet(root, template, **fields)
 
     return read_manifest(root / MANIFEST, FORMAT, build)
 
@@ -135,6 +153,10 @@ def split_people(faces: Sequence[Face], count: int) -> tuple[list[Face], list[Fa
     """The faces of all but `count` people, and the faces of those."""
     aside = set(sorted({face.person for face in faces}, key=digest)[:count])
     return [x for x in faces if x.person not in aside], [x for x in faces if x.person in aside]
+
+
+def content_of(faces: Sequence[Face]) -> str:
+    return digest([(face.person, face.checksum, face.split) for face in faces])
 
 
 def labels_of(faces: Sequence[Face]) -> dict[str, int]:

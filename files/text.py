@@ -10,8 +10,13 @@ from patchface.files.writing import write_file
 
 T = TypeVar("T")
 
+MAX_TEXT = 4 * 2**30
+_MAX_MANIFEST = 16 * 2**20
 
-def read_text(path: Path) -> str:
+
+def read_text(path: Path, limit: int = MAX_TEXT) -> str:
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is over {limit >> 20:,} MiB, the limit for such a file.")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -25,7 +30,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 def read_manifest(path: Path, version: int, build: Callable[[dict[str, Any]], T]) -> T:
     """Build an object from a JSON file whose `format` is `version`."""
     try:
-        fields = json.loads(read_text(path))
+        fields = json.loads(read_text(path, _MAX_MANIFEST))
         if fields["format"] != version:
             raise InputError(
                 f"{path} has format {fields['format']}, and this patchface reads format {version}."
@@ -33,5 +38,5 @@ def read_manifest(path: Path, version: int, build: Callable[[dict[str, Any]], T]
         return build(fields)
     except KeyError as error:
         raise InputError(f"{path} lacks the field {error}.") from None
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}") from None

@@ -1,6 +1,7 @@
 """Writes that leave the old content or the new, never a part of either."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -26,6 +27,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -44,7 +49,10 @@ def write_pieces(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
 
 
 def is_vacant(folder: Path) -> bool:
-    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    """Whether it holds nothing but what a killed command may have left."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(re.fullmatch(r"\.lock|\.[0-9a-f]{32}\.partial", x.name) for x in folder.iterdir())
 
 
 @contextmanager

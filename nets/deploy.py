@@ -1,9 +1,13 @@
 """Cutting anybody's net down to what turns one face into its embedding."""
 
+from math import prod
+
 from patchface.files.errors import InputError
 from patchface.nets.graph import Blob, Graph, build_graph
 from patchface.nets.prototxt import active_layers
 from patchface.nets.schema import TEST, LayerParameter, Message, NetParameter
+
+MAX_ACTIVATIONS = 2**29
 
 
 def embedding_graph(net: Message, feature: str | None = None) -> Graph:
@@ -19,6 +23,10 @@ def embedding_graph(net: Message, feature: str | None = None) -> Graph:
     inputs = [blob for node in graph.nodes if node.kind == "Input" for blob in node.outputs]
     if len(inputs) != 1 or len(inputs[0].shape) != 4:
         raise InputError("A face model needs one input, of shape N × C × H × W.")
+    if (count := sum(prod(blob.shape) for blob in graph.producer)) > MAX_ACTIVATIONS:
+        raise InputError(
+            f"One face gives {count:,} numbers in this net, and the limit is {MAX_ACTIVATIONS:,}."
+        )
     return graph
 
 

@@ -22,6 +22,9 @@ PYTHON_LAYERS = {
 }
 MAX_BLOB = 2**31 - 1
 """Caffe's own limit on the numbers in one blob."""
+MAX_LAYERS = 10_000
+MAX_WEIGHTS = 2**29
+"""Protobuf's limit of 2 GiB, which no .caffemodel can pass."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +125,8 @@ def build_graph(
     layers: Sequence[Message], image_shape: Callable[[Message], Shape] = declared_image_shape
 ) -> Graph:
     """Check the layers and infer their shapes. `image_shape` gives a data layer's (C, H, W)."""
+    if len(layers) > MAX_LAYERS:
+        raise InputError(f"The net has {len(layers):,} layers, and the limit is {MAX_LAYERS:,}.")
     latest: dict[str, Blob] = {}
     nodes = []
     for layer in layers:
@@ -129,14 +134,22 @@ def build_graph(
             node = _node(layer, latest, image_shape)
         latest.update((blob.name, blob) for blob in node.outputs)
         nodes.append(node)
+    if (count := sum(prod(shape) for x in nodes for shape in x.weight_shapes)) > MAX_WEIGHTS:
+        raise InputError(f"The net has {count:,} weights, and a .caffemodel holds {MAX_WEIGHTS:,}.")
     return Graph(tuple(nodes))
+
+
+def foreign_code(layer: Message) -> str | None:
+    """The class that a Python layer would import and run, unless it is one of ours."""
+    module, name = layer.python_param.module, layer.python_param.layer
+    is_foreign = layer.type == "Python" and (module, name) not in PYTHON_LAYERS
+    return f"{module}.{name}" if is_foreign else None
 
 
 def _kind(layer: Message) -> str:
     if layer.type == "Python":
-        module, name = layer.python_param.module, layer.python_param.layer
-        require((module, name) in PYTHON_LAYERS, f"only Caffe itself can run {module}.{name}")
-        return name
+        require(not (code := foreign_code(layer)), f"only Caffe itself can run {code}")
+        return layer.python_param.layer
     is_ours = any(layer.type == name for _, name in PYTHON_LAYERS)
     require(layer.type in RULES and not is_ours, "patchface does not implement this type")
     return layer.type

@@ -1,6 +1,7 @@
 """Net definitions as text: parsed, brought up to today's spelling, and filtered by phase."""
 
 import re
+from itertools import accumulate
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -9,6 +10,9 @@ from patchface.files.errors import InputError
 from patchface.files.text import read_text
 from patchface.nets.schema import LayerParameter, Message, NetParameter, NetState, choice
 
+MAX_BYTES, MAX_DEPTH = 4 * 2**20, 32
+
+_BRACKETS_OR_TEXT = re.compile(r"""[{}<>]|#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?""")
 _OLD_TYPES = {
     "ABSVAL": "AbsVal",
     "LRN": "LRN",
@@ -22,10 +26,11 @@ _UNKNOWN_FIELD = re.compile(r'Message type "caffe\.(\w+)" has no field named "(\
 
 def parse(text: str, message: Message, origin: object, *, strict: bool = True) -> Message:
     """Fill `message` from text. Unless `strict`, fields that we do not know are passed over."""
+    steps = ((token in "{<") - (token in "}>") for token in _BRACKETS_OR_TEXT.findall(text))
+    if max(accumulate(steps), default=0) > MAX_DEPTH:
+        raise InputError(f"{origin} is nested more than {MAX_DEPTH} deep, which no prototxt is.")
     try:
         return text_format.Parse(text, message, allow_unknown_field=not strict)
-    except RecursionError:
-        raise InputError(f"{origin} is nested too deeply to be a prototxt.") from None
     except text_format.ParseError as error:
         where = f"{origin}, line {error.GetLine()}" if error.GetLine() else origin
         if unknown := _UNKNOWN_FIELD.search(str(error)):
@@ -46,7 +51,7 @@ def parse_net(text: str, origin: object = "the net", *, strict: bool = True) -> 
 
 
 def read_net(path: Path, *, strict: bool = True) -> Message:
-    return parse_net(read_text(path), path, strict=strict)
+    return parse_net(read_text(path, MAX_BYTES), path, strict=strict)
 
 
 def to_text(message: Message) -> str:

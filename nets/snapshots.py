@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import os
 import re
 from dataclasses import dataclass
 from itertools import chain
@@ -50,8 +51,8 @@ def read_snapshot(path: Path) -> Snapshot:
     if not state.HasField("current_step"):
         raise InputError(f"{path} is not a whole .solverstate.")
     # The weights beside the state come first, so that a run's folder can be copied or moved.
-    beside = path.with_name(Path(state.learned_net).name)
-    weights = read_weights(beside if beside.is_file() else Path(state.learned_net))
+    named = Path(os.fsdecode(state.learned_net).replace("\0", ""))
+    weights = read_weights(beside if (beside := path.parent / named.name).is_file() else named)
     history = [to_array(blob, path) for blob in state.history]
     return Snapshot(state.iter, state.current_step, weights, history)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from patchface.files.errors import InputError
 from patchface.files.text import read_text
-from patchface.nets.prototxt import active_layers, parse, read_net, upgraded
+from patchface.nets.prototxt import MAX_BYTES, active_layers, parse, read_net, upgraded
 from patchface.nets.schema import TEST, TRAIN, Message, SolverParameter
 
 
@@ -34,7 +34,7 @@ class Solver:
 
 def read_solver(path: Path, *, strict: bool = True) -> Solver:
     """Read a solver. As in Caffe, the paths in it are relative to the working directory."""
-    settings = parse(read_text(path), SolverParameter(), path, strict=strict)
+    settings = parse(read_text(path, MAX_BYTES), SolverParameter(), path, strict=strict)
 
     def net(source: str | Message) -> Message:
         if not isinstance(source, str):

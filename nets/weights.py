@@ -61,8 +61,8 @@ def _field(number: int, pieces: Pieces) -> Pieces:
 
 def read_weights(path: Path) -> Weights:
     net = read_binary(path, NetParameter, ".caffemodel")
-    weights = {
-        layer.name: [to_array(blob, path) for blob in layer.blobs]
+    weights = {  # a damaged name comes as bytes
+        str(layer.name): [to_array(blob, path) for blob in layer.blobs]
         for layer in (*net.layer, *net.layers)
         if layer.blobs
     }

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -63,7 +64,8 @@ class Cascade:
         return FaceReader(photos, templates, finding, threads, for_patches=patched, images=images)
 
 
-def load_cascade(folder: StrPath) -> Cascade:
+def load_cascade(folder: StrPath, *, judges: bool = True) -> Cascade:
+    """Without `judges`, only the nets are read, so that a spoilt calibration can be replaced."""
     root = Path(folder)
 
     def net(name: str) -> Model:
@@ -74,43 +76,42 @@ def load_cascade(folder: StrPath) -> Cascade:
     def build(fields: dict[str, Any]) -> Cascade:
         if "stages" not in fields:
             return Cascade(root, ((load_model(root),),))
-        stages, arrays = fields["stages"], _read_arrays(root / Path(fields["scorers"]).name)
-        judges = [
-            Judge(
-                Scorer.from_arrays(arrays[f"stage{number}"]),
-                Gate(
-                    *(
-                        float(stage.get(x, stage["threshold"]))
-                        for x in ("threshold", "reject", "accept")
-                    )
-                ),
-                float(stage["slope"]),
-                float(stage["offset"]),
-            )
-            for number, stage in enumerate(stages, 1)
-        ]
-        gates = [judge.gate for judge in judges]
-        if not (
-            gates
-            and all(x.reject <= x.accept for x in gates)
-            and gates[-1].reject == gates[-1].accept
-        ):
-            raise ValueError("each stage needs reject ≤ accept, and the last only a threshold")
-        cascade = Cascade(
-            root,
-            tuple(tuple(map(net, stage["nets"])) for stage in stages),
-            tuple(judges),
-            tuple(Scorer.from_arrays(arrays[f"without{n}"]) for n in range(2, len(stages) + 1)),
-            bool(fields["mirror"]),
-            dict(fields["calibration"]),
-        )
-        if str(arrays["for"]["stages"]) != _layout(cascade):
-            raise InputError(
-                f"The stages or mirroring in {root / MANIFEST} are not those calibrated."
-            )
-        return cascade
+        stages = tuple(tuple(map(net, stage["nets"])) for stage in fields["stages"])
+        if not (stages and all(stages)):
+            raise ValueError("a stage has no net")
+        return _with_judges(Cascade(root, stages), fields) if judges else Cascade(root, stages)
 
     return read_model_manifest(root, build)
+
+
+def _with_judges(cascade: Cascade, fields: dict[str, Any]) -> Cascade:
+    arrays = _read_arrays(cascade.folder / Path(fields["scorers"]).name)
+    judges = []
+    for number, stage in enumerate(fields["stages"], 1):
+        bounds = (stage.get(x, stage["threshold"]) for x in ("threshold", "reject", "accept"))
+        gate, slope, offset = (
+            Gate(*map(float, bounds)),
+            float(stage["slope"]),
+            float(stage["offset"]),
+        )
+        if not (math.isfinite(slope + offset + gate.threshold) and gate.reject <= gate.accept):
+            raise ValueError("each stage needs numbers, with reject ≤ accept")
+        judges.append(Judge(Scorer.from_arrays(arrays[f"stage{number}"]), gate, slope, offset))
+    if gate.reject != gate.accept:
+        raise ValueError("the last stage has only a threshold")
+    later = range(2, len(judges) + 1)
+    cascade = replace(
+        cascade,
+        judges=tuple(judges),
+        without_first=tuple(Scorer.from_arrays(arrays[f"without{n}"]) for n in later),
+        mirror=bool(fields["mirror"]),
+        calibration=dict(fields["calibration"]),
+    )
+    if str(arrays["for"]["stages"]) != _layout(cascade):
+        raise InputError(
+            f"The stages or mirroring in {cascade.folder / MANIFEST} are not those calibrated."
+        )
+    return cascade
 
 
 def _layout(cascade: Cascade) -> str:
@@ -122,14 +123,22 @@ def _layout(cascade: Cascade) -> str:
 
 def _read_arrays(path: Path) -> dict[str, dict[str, np.ndarray]]:
     groups: dict[str, dict[str, np.ndarray]] = {}
+    if _archive_name(content := path.read_bytes()) != path.name:
+        raise InputError(f"{path} is damaged. Calibrate the model again.")
     try:
-        with np.load(path, allow_pickle=False) as archive:
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > len(content):
+                raise ValueError("it is compressed")
             for key, array in archive.items():
                 group, _, name = key.partition("/")
                 groups.setdefault(group, {})[name] = array
     except (zipfile.BadZipFile, EOFError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
     return groups
+
+
+def _archive_name(content: bytes) -> str:
+    return f"scorers-{sha256(content).hexdigest()[:8]}.npz"
 
 
 def save_cascade(cascade: Cascade, folder: Path) -> None:
@@ -161,7 +170,7 @@ def save_cascade(cascade: Cascade, folder: Path) -> None:
     }
     arrays["for/stages"] = _layout(cascade)
     np.savez(buffer := io.BytesIO(), **arrays)
-    archive = f"scorers-{sha256(buffer.getbuffer()).hexdigest()[:8]}.npz"
+    archive = _archive_name(buffer.getvalue())
     write_file(folder / archive, buffer.getvalue())
 
     stages = [
@@ -191,7 +200,7 @@ def _parts(folder: Path) -> set[Path]:
     if not (folder / MANIFEST).exists():
         return set()
     scorers = read_model_manifest(folder, lambda fields: fields.get("scorers"))
-    models = load_cascade(folder).nets
+    models = load_cascade(folder, judges=False).nets
     nets = [x for net in models for x in (*net.files, net.folder / MANIFEST)]
     nets += [net.folder / Path(net.int8).name for net in models if net.int8]
     return {*nets, folder / Path(scorers).name} if scorers else set(nets)

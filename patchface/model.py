@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 MANIFEST, NET, WEIGHTS, ONNX = "model.json", "deploy.prototxt", "weights.caffemodel", "model.onnx"
 FORMAT = 1
+MAX_SIDE = 2048
 
 T = TypeVar("T")
 
@@ -59,6 +60,10 @@ class Preprocessing:
             )
         if not (self.scale and all(map(math.isfinite, (*self.mean, self.scale)))):
             raise InputError("The mean and scale must be finite, and the scale not 0.")
+        if not 0 < min(self.width, self.height) <= max(self.width, self.height) <= MAX_SIDE:
+            raise InputError(
+                f"The net takes {self.width}×{self.height} faces, and a side is 1 to {MAX_SIDE:,}."
+            )
         template = self.template
         if abs(self.width - self.height * template.width / template.height) > 1:
             raise InputError(

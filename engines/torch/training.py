@@ -52,9 +52,11 @@ def train(job: Job, report: Callable[[str], None]) -> None:
             if team.rank == 0:
                 _announce(team, device, precision, say)
             _loop(TorchSolver(job, team, device, DTYPES[precision], decoders), team, say)
-    except torch.OutOfMemoryError:
+    except RuntimeError as error:
+        if not (isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)):
+            raise
         raise InputError(
-            "The GPU's memory ran out. Lower batch_size and raise iter_size to match, which "
+            "Memory ran out. Lower batch_size and raise iter_size to match, which "
             "`patchface gen --memory GB` does."
         ) from None
 

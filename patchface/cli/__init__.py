@@ -55,8 +55,8 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     try:
         app(prog_name="patchface")
-    except (InputError, DivergedError, OSError) as error:
-        message = str(error)
+    except (InputError, DivergedError, OSError, MemoryError) as error:
+        message = f"Memory ran out. {error}" if isinstance(error, MemoryError) else str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
         print(f"patchface: {message}", file=sys.stderr)

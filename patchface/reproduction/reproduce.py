@@ -33,7 +33,7 @@ from patchface.reproduction.scope import PARTS, Scope
 from patchface.runtime import Runtime
 from patchface.subsets import lfw_subsets, measured_subsets
 from patchface.workflows import cascade_run, sample
-from patchface.workflows.engine_choice import choose_engine, settings_for
+from patchface.workflows.engine_choice import settings_for
 from patchface.workflows.net_run import FORMAT, Trainer, claim, trainer_for
 from patchface.workflows.prepare import SAMPLE, faces_for
 
@@ -77,7 +77,7 @@ def reproduce(
     Without `data` a small sample runs. Whatever needs a benchmark that is not given is marked as
     not measured. With `plan`, nothing is trained or written.
     """
-    settings, engine = settings or Settings(), choose_engine(engine)
+    settings = settings or Settings()
     if settings.patches or settings.recipe == "modern":
         raise InputError("A reproduction chooses its own patches, and keeps the papers' recipes.")
     sized = [settings if data else sample.sized(settings, x) for x in ("study", "cascade")]

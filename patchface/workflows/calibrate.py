@@ -52,7 +52,8 @@ def calibrate(
     `data` holds people that the nets have not seen: a folder per person, a list, or an aligned set.
     `out` is a new folder, or the one model itself.
     """
-    loaded = [load_cascade(x) for x in ([models] if isinstance(models, str | PathLike) else models)]
+    folders = [models] if isinstance(models, str | PathLike) else models
+    loaded = [load_cascade(folder, judges=False) for folder in folders]
     if not loaded:
         raise InputError("There is no model to calibrate.")
     cascade = Cascade(Path(out), tuple(stage for model in loaded for stage in model.stages))

@@ -27,7 +27,7 @@ def choose_engine(name: str | None) -> str:
     if name is None and team_position()[1] == 1 and is_available():
         return "caffe"
     if name is None and team_position()[1] == 1:
-        log.info("Stock Caffe cannot be installed on this system, so PyTorch trains.")
+        _say_once("Stock Caffe cannot be installed on this system, so PyTorch trains.")
     name = (name or "torch").lower()
     if name not in ("caffe", "torch"):
         raise InputError(f"The engine that trains is caffe or torch, not {name!r}.")
@@ -38,9 +38,9 @@ def choose_engine(name: str | None) -> str:
     return name
 
 
-def settings_for(engine: str, gpus: Sequence[int], settings: Settings) -> Settings:
+def settings_for(engine: str | None, gpus: Sequence[int], settings: Settings) -> Settings:
     """On several GPUs, Caffe gives each a whole batch, and aborts on a Python layer."""
-    if engine != "caffe" or len(gpus) < 2:
+    if choose_engine(engine) != "caffe" or len(gpus) < 2:
         return settings
     if (batch := settings.batch or Recipe.batch) % len(gpus):
         raise InputError(f"{len(gpus)} GPUs cannot share a batch of {batch}. Change --batch.")
@@ -55,9 +55,13 @@ def load_engine(name: str) -> Engine:
     return train
 
 
+def suggest_torch() -> None:
+    _say_once("Caffe is slow on a CPU. ENGINE=torch, or --engine torch, continues this run faster.")
+
+
 @cache
-def suggest_torch_once() -> None:
-    log.info("Caffe is slow on a CPU. ENGINE=torch, or --engine torch, continues this run faster.")
+def _say_once(message: str) -> None:
+    log.info("%s", message)
 
 
 def train_under_torchrun(job: Job, *, restart: bool) -> None:

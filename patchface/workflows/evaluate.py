@@ -16,7 +16,7 @@ from patchface.cascade import Cascade, load_cascade
 from patchface.eval.examples import Examples
 from patchface.eval.fitting import Method
 from patchface.eval.protocol import cross_validate
-from patchface.eval.report import Report
+from patchface.eval.report import Report, check_destination
 from patchface.eval.score_file import read_scores
 from patchface.faces.aligned_set import Face
 from patchface.faces.images import read_image
@@ -56,13 +56,14 @@ def evaluate_lfw(
     """
     loaded, runtime = load_cascade(model), runtime or Runtime()
     method = _method(loaded, scorer, pca, start)
+    _check_out(out)
     finding = Finding(landmarks, detector, aligned=aligned)
     benchmark = benchmarks.lfw_benchmark(_path(images), _path(pairs), finding)
     masks = lfw_subsets(benchmark, _path(attributes), list(map(Path, subsets)))
     if variations:
         template = loaded.nets[0].preprocessing.template
         masks = measured_subsets(benchmark, template, runtime.cores) | masks
-    return written(replace(assess(loaded, benchmark, runtime, method, mirror), subsets=masks), out)
+    return _written(replace(assess(loaded, benchmark, runtime, method, mirror), subsets=masks), out)
 
 
 def evaluate_ytf(
@@ -86,8 +87,9 @@ def evaluate_ytf(
     """Score a model on YouTube Faces, by the `protocol` of the "cascade" or the "patch" paper."""
     loaded, finding = load_cascade(model), Finding(landmarks, detector, aligned=aligned)
     method = _method(loaded, scorer, pca, start)
+    _check_out(out)
     videos = benchmarks.ytf_benchmark(Path(frames), _path(splits), finding, protocol, samples, seed)
-    return written(assess(loaded, videos, runtime or Runtime(), method, mirror), out)
+    return _written(assess(loaded, videos, runtime or Runtime(), method, mirror), out)
 
 
 def evaluate_pairs(
@@ -107,7 +109,7 @@ def evaluate_pairs(
     """Score a model on a list of `a, b, same` and perhaps `fold`, or on an InsightFace .bin."""
     loaded, path = load_cascade(model), Path(pairs)
     method = _method(loaded, scorer, pca, start)
-    _refuse_replacing(path, out)
+    _check_out(out)
     with tempfile.TemporaryDirectory() as scratch:
         if path.suffix.lower() == ".bin":
             benchmark = benchmarks.bin_benchmark(path, Path(scratch))
@@ -117,7 +119,7 @@ def evaluate_pairs(
         if method and not (scorer or pca) and _folds_share_most_photos(benchmark):
             note = "The folds share most of their photos, so no PCA was fitted inside them."
             method, benchmark = Method("cosine"), replace(benchmark, notes=[note])
-        return written(assess(loaded, benchmark, runtime or Runtime(), method, mirror), out)
+        return _written(assess(loaded, benchmark, runtime or Runtime(), method, mirror), out)
 
 
 def evaluate_held_out(
@@ -131,13 +133,14 @@ def evaluate_held_out(
     small = (cv2.resize(image, (24, 24), interpolation=cv2.INTER_AREA) for image in images)
     pixels = np.array([image.mean(axis=2).ravel() for image in small], np.float32)
     baseline = {"raw pixels": benchmark.fitted(Method("pca-cosine"), [pixels])}
-    return written(replace(report, outcomes={**report.outcomes, **baseline}), out)
+    return _written(replace(report, outcomes={**report.outcomes, **baseline}), out)
 
 
 def evaluate_scores(scores: StrPath, *, out: StrPath | None = None) -> Report:
     """Apply the protocol to a CSV with the columns fold, score and same."""
     path = Path(scores)
-    _refuse_replacing(path, out)
+    if out is not None and path.resolve() == Path(out, "scores.csv").resolve():
+        raise InputError(f"The report would replace {path}. Name another --out.")
     fold, values, same = read_scores(path)
     outcome = cross_validate(lambda _: values, same, fold)
     notes = ["Same pairs score lower here. Negate distances: a larger score must mean the same."]
@@ -147,10 +150,10 @@ def evaluate_scores(scores: StrPath, *, out: StrPath | None = None) -> Report:
         {"scores": str(path)},
         notes * (outcome.roc.area < 0.4),
     )
-    return written(report, out)
+    return _written(report, out)
 
 
-def written(report: Report, out: StrPath | None) -> Report:
+def _written(report: Report, out: StrPath | None) -> Report:
     if out is not None:
         report.write(Path(out))
         log.info("The report is %s", Path(out, "report.html"))
@@ -169,9 +172,10 @@ def _folds_share_most_photos(benchmark: Benchmark) -> bool:
     return any(2 * len(Examples.of_pairs(pairs, x).faces) < len(pairs.faces(x)) for x in rests)
 
 
-def _refuse_replacing(path: Path, out: StrPath | None) -> None:
-    if out is not None and path.resolve() == Path(out, "scores.csv").resolve():
-        raise InputError(f"The report would replace {path}. Name another --out.")
+def _check_out(out: StrPath | None) -> None:
+    """Before the work, as well as after it."""
+    if out is not None:
+        check_destination(Path(out))
 
 
 def _path(path: StrPath | None) -> Path | None:

@@ -38,7 +38,7 @@ Trainer = Callable[[Path, Sequence[Path]], Path | None]
 """From a solver and its starting weights to the trained weights."""
 
 
-def trainer_for(engine: str, precision: str, gpus: Sequence[int]) -> Trainer:
+def trainer_for(engine: str | None, precision: str, gpus: Sequence[int]) -> Trainer:
     return lambda solver, weights: train(
         solver, engine=engine, precision=precision, gpus=gpus, weights=weights
     )

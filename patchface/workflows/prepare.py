@@ -79,8 +79,9 @@ def prepare(
     if aligned:
         _check_size(photos, target)
 
-    faces.write_manifest()
     with exclusive(faces.root / ".lock"):
+        _check_destination(faces)  # another may have got here first
+        faces.write_manifest()
         files = _file_names(photos, image_format)
         stamps = [_stamp(x, file, locator) for x, file in zip(photos, files, strict=True)]
         results = _align_all(faces, photos, files, stamps, locator, cores)
@@ -267,7 +268,7 @@ def _finish(faces: AlignedSet, found: list[Face], hold_out: int | None) -> Align
         images=splits.count("train"),
         validation_images=splits.count("val"),
         held_out_people=len({face.person for face in found if face.split == "held-out"}),
-        content=digest([(face.person, face.checksum, face.split) for face in found]),
+        content=sets.content_of(found),
     )
     faces.write_manifest()
     return faces

@@ -21,7 +21,7 @@ from patchface.gen.settings import Settings
 from patchface.runtime import Runtime
 from patchface.workflows import cascade_run, sample
 from patchface.workflows.calibrate import fit
-from patchface.workflows.engine_choice import choose_engine, settings_for
+from patchface.workflows.engine_choice import settings_for
 from patchface.workflows.evaluate import evaluate_held_out
 from patchface.workflows.net_run import NetRun, Trainer, claim, trainer_for
 from patchface.workflows.prepare import SAMPLE, faces_for
@@ -71,7 +71,7 @@ def run(
             "Teach one net, such as mfm-facenet, and make it a first stage with `calibrate`."
         )
     tutor = None if teacher is None else open_teacher(teacher)
-    recipe, engine = settings.recipe_of(design, taught=tutor is not None), choose_engine(engine)
+    recipe = settings.recipe_of(design, taught=tutor is not None)
     if data is None:
         size = CASCADE if is_cascade else "modern" if recipe.modern else "net"
         settings = sample.sized(settings, size)

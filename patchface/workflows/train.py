@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from patchface.engines.job import STARTED, TOTAL, Curves, Job, check_loss, team_position
@@ -10,6 +11,7 @@ from patchface.files import StrPath
 from patchface.files.errors import DivergedError, InputError
 from patchface.files.writing import exclusive, write_file
 from patchface.nets import snapshots
+from patchface.nets.graph import foreign_code
 from patchface.nets.image_list import check_labels
 from patchface.nets.schema import choice
 from patchface.nets.solver import Solver, read_solver
@@ -19,7 +21,7 @@ from patchface.workflows.continuing import starting_point
 from patchface.workflows.engine_choice import (
     choose_engine,
     load_engine,
-    suggest_torch_once,
+    suggest_torch,
     train_under_torchrun,
 )
 
@@ -46,11 +48,17 @@ def train(
     Earlier snapshots of the same run are continued; `restart` deletes them instead. None is
     returned if the solver saves no last snapshot, and by all but the first process of torchrun.
     """
-    engine = choose_engine(engine)
+    named, engine = engine, choose_engine(engine)
     if snapshot and (weights or restart):
         raise InputError("--snapshot continues a run, so it takes neither --weights nor --restart.")
     # Caffe judges its own files, which may have the layers and fields of a fork.
     definition = read_solver(Path(solver), strict=engine != "caffe")
+    layers = chain(definition.train_layers, *definition.test_layers)
+    if not named and (code := next(filter(None, map(foreign_code, layers)), None)):
+        raise InputError(
+            f"The net of {solver} would run the Python code {code}, which is not patchface's. If "
+            "you trust it, ask for Caffe by name: --engine caffe."
+        )
     if choice(definition.settings, "snapshot_format") == "HDF5":
         raise InputError(f"{solver}: snapshot_format HDF5 is not implemented. Remove that line.")
     start = Path(snapshot) if snapshot else None
@@ -135,7 +143,7 @@ def _watch(job: Job, engine: str) -> None:
                 if name == TOTAL:
                     bar.update(curves.iteration + 1, f"loss {value:.3g}")
                     if engine == "caffe" and not job.gpus and bar.seconds_left > _LONG_SECONDS:
-                        suggest_torch_once()
+                        suggest_torch()
 
             load_engine(engine)(job, report)
             bar.update(solver.settings.max_iter)

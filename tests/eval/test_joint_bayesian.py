@@ -57,3 +57,12 @@ def test_the_score_is_the_log_likelihood_ratio():
         for x in features[:4]
     ]
     np.testing.assert_allclose(model.metric().compare_all(points, points), direct, atol=1e-9)
+
+
+def test_people_with_one_image_count_towards_the_spread_of_people():
+    random = np.random.default_rng(0)
+    people = np.r_[np.repeat(range(300), 3), range(300, 5000)]
+    features = 2 * random.normal(size=(5000, 2))[people] + random.normal(size=(len(people), 2))
+    model = fit_joint_bayesian(features, people, 30)
+    np.testing.assert_allclose(model.between, 4 * np.eye(2), atol=0.25)
+    np.testing.assert_allclose(model.within, np.eye(2), atol=0.15)

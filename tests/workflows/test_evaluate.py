@@ -67,6 +67,11 @@ def test_the_cache_serves_only_what_has_not_changed(model, benchmark, tmp_path, 
     assert counts == [24, 0, 1, 1, 24, 24, 0, 24, 24]
 
 
+def test_cosine_stands_beside_joint_bayesian_whichever_is_better(model, benchmark):
+    report = patchface.evaluate_lfw(model.folder, scorer="joint-bayesian", **benchmark)
+    assert list(report.outcomes) == ["joint-bayesian", "cosine"]
+
+
 def test_no_pair_is_dropped(model, benchmark):
     lines = benchmark["landmarks"].read_text().splitlines()
     benchmark["landmarks"].write_text("\n".join(lines[2:]))

@@ -11,6 +11,7 @@ from patchface.nets.snapshots import last_good_iteration
 from patchface.nets.weights import read_weights
 from patchface.workflows import engine_choice
 from patchface.workflows import train as workflow
+from patchface.workflows.engine_choice import settings_for
 
 from support import cli, noise_list, write_solver
 
@@ -156,3 +157,11 @@ def test_divergence_between_two_displays_is_not_a_success(engine, net, tmp_path)
     solver = write_solver(tmp_path, net, base_lr=1e30, weight_decay=1, max_iter=7, display=20)
     with pytest.raises(patchface.DivergedError):
         patchface.train(solver, engine=engine)
+
+
+def test_caffe_on_several_gpus_keeps_the_batch_and_takes_no_python_layer(caffe, faces, tmp_path):
+    settings = settings_for("caffe", (0, 1), patchface.Settings())
+    assert (settings.batch, settings.stock_layers) == (64, True)
+    patchface.generate("joint-res", tmp_path, data=faces.root)
+    with pytest.raises(patchface.InputError, match="--stock-layers"):
+        patchface.train(tmp_path / "solver.prototxt", engine="caffe", gpus=(0, 1))
