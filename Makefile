@@ -18,7 +18,7 @@ NEEDS_TORCH := $(filter torch,$(ENGINE))$(if $(CAFFE),,$(subst Linux x86_64,,$(s
 TRAINING := .venv/.base $(if $(NEEDS_TORCH),.venv/.torch)
 
 .PHONY: help $(ARCHITECTURES) cascade reproduce prepare caffe eval-lfw eval-ytf
-.PHONY: solvers schema bench gpu-check test lint
+.PHONY: solvers schema bench results gpu-check test lint
 
 help:
 	@echo "make ARCH        prepare, train, calibrate and report; a small sample without DATA"
@@ -31,6 +31,7 @@ help:
 	@echo "make caffe       install stock Caffe, and link it as $(BIN)/caffe"
 	@echo "make solvers     write solvers/ again from the templates"
 	@echo "make bench       time everything beside its peers, into docs/performance.md"
+	@echo "make results     write docs/results.md again from benchmarks/results/"
 	@echo "make gpu-check   test and time the PyTorch engine on a GPU"
 	@echo "make test        run the tests"
 	@echo "make lint        run ruff and mypy, and check the rules for imports"
@@ -76,6 +77,9 @@ schema: .venv/.dev
 
 bench: .venv/.dev
 	@$(BIN)/python -m benchmarks $(call option,--lfw,LFW) $(ARGS)
+
+results: .venv/.dev
+	@$(BIN)/python -m benchmarks.summary
 
 gpu-check: .venv/.dev
 	$(BIN)/pytest tests/engines -k gpu

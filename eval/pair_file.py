@@ -41,7 +41,7 @@ def _columns(table: Table, photos: list[int]) -> tuple[int, int | None]:
     if "same" in header:
         return header.index("same"), header.index("fold") if "fold" in header else None
     widest = max(table.records, key=lambda row: len(row.cells))
-    others = [column for column in range(len(widest.cells)) if column not in photos]
+    others = [column for column, cell in enumerate(widest.cells) if cell and column not in photos]
     if len(others) == 1:
         return others[0], None
     if len(others) > 2 or others[0] < photos[1] or "fold" in header[: others[1]]:

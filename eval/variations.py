@@ -55,7 +55,7 @@ def _read_attributes(path: Path, wanted: Sequence[str]) -> Mapping[str, list[flo
     for row in table.records:
         if len(row.cells) != len(header):
             raise table.error(row, f"it has {len(row.cells)} cells under {len(header)} columns")
-        name = lfw.photo_name(table, row, 0, 1).replace(" ", "_")
+        name = "_".join(lfw.photo_name(table, row, 0, 1).split())
         known[name] = [table.number(row, header.index(column)) for column in wanted]
     return known
 

@@ -30,6 +30,9 @@ PROTOCOLS = {"cascade": Protocol(None, 50, True), "patch": Protocol(5, 100, Fals
 def read_splits(path: Path, folds: int | None = None) -> tuple[PairList, bool]:
     """The pairs of the first folds, and whether their labels are the corrected edition's."""
     table = read_table(path, _EXPECTED, lambda x: len(x) >= 5 and x[0][:1].isdigit())
+    for row in table.preamble:
+        if any(re.search(r"[a-z][/\\]\d\b", cell) for cell in row.cells):  # a pair, and no title
+            raise table.error(row, f"expected {_EXPECTED}")
     columns = len(table.records[0].cells)
     kept = sorted({table.integer(row, 0) for row in table.records})[:folds]
     rows = []

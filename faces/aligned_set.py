@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -110,18 +111,15 @@ def read_set(root: Path) -> AlignedSet:
 
 def enclosing_sets(photos: Sequence[Path]) -> dict[Path, AlignedSet]:
     """For each photo that lies inside an aligned set, that set."""
-    known: dict[Path, AlignedSet | None] = {}
 
+    @cache
     def around(folder: Path) -> AlignedSet | None:
-        if folder not in known:
-            real = folder.resolve()
-            if (real / MANIFEST).is_file():
-                known[folder] = read_set(real)
-            else:
-                known[folder] = around(real.parent) if real.parent != real else None
-        return known[folder]
+        if (folder / MANIFEST).is_file():
+            return read_set(folder)
+        return around(folder.parent) if folder.parent != folder else None
 
-    return {photo: found for photo in photos if (found := around(photo.parent))}
+    sets = {folder: around(folder.resolve()) for folder in {photo.parent for photo in photos}}
+    return {photo: found for photo in photos if (found := sets[photo.parent])}
 
 
 def assign_splits(faces: Sequence[Face], hold_out: int | None) -> list[Split]:

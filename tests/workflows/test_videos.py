@@ -106,6 +106,12 @@ def test_splits_in_either_edition(line, same, tmp_path):
     assert (listed.names, listed.pairs.same[0], corrected) == (["A_B/1", "C/0"], same, not same)
 
 
+def test_a_damaged_first_pair_is_not_taken_for_a_title(tmp_path):
+    (tmp_path / "splits.txt").write_text("n/a, 1, Ann/1, Ann/2, 1\n1, 2, Ann/1, Bo/0, 0\n")
+    with pytest.raises(InputError, match="line 1: expected a split"):
+        ytf.read_splits(tmp_path / "splits.txt")
+
+
 @pytest.mark.parametrize(("folds", "count"), [(None, 5000), (5, 2500)])
 def test_the_real_splits(folds, count, shared):
     pairs = ytf.read_splits(shared / "ytf/splits.txt", folds)[0].pairs
