@@ -23,7 +23,7 @@ class Agreement:
     @property
     def holds(self) -> bool:
         is_near = self.drift <= _MAX_DRIFT and self.changed <= _MAX_CHANGED
-        return is_near and self.loss - 2 * self.standard_error <= _MAX_LOSS
+        return is_near and self.loss <= _MAX_LOSS + 2 * min(self.standard_error, _MAX_LOSS)
 
     def __str__(self) -> str:
         return (

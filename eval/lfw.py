@@ -84,9 +84,9 @@ def _fetch(url: str, sha256: str, name: str, advice: str) -> Path:
 
 
 def find_beside(folder: Path, name: str) -> Path | None:
-    """A protocol file, kept in the folder of photos or next to it."""
+    """Something kept in the folder of photos or next to it."""
     places = (folder / name, folder.absolute().parent / name)
-    return next((path for path in places if path.is_file()), None)
+    return next((path for path in places if path.exists()), None)
 
 
 def find_pairs_file(folder: Path) -> Path:

@@ -45,7 +45,9 @@ class Scorer:
         reduced = self.reduced(features)
         if self.metric:
             return self.metric.points(reduced)
-        return reduced if self.name == "euclidean" else unit(reduced)
+        for start in range(0, len(reduced), _ROWS) if self.name != "euclidean" else ():
+            reduced[start : start + _ROWS] = unit(reduced[start : start + _ROWS])
+        return reduced
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """(N,) scores of points, row by row."""

@@ -117,11 +117,11 @@ def _from_list(path: Path) -> tuple[list[Photo], list[Skipped]]:
     return list(photos.values()), skipped
 
 
-def people_named_in(path: Path, people: set[str]) -> set[str]:
-    """Those of `people` whom a file names, one a line. Numbers match without leading zeros."""
+def people_named_in(path: Path, people: set[str], *, exactly: bool = False) -> set[str]:
+    """Those of `people` whom a file names, one a line. Leading zeros matter only if `exactly`."""
 
     def key(person: str) -> str:
-        return person.lstrip("0") if person.isdecimal() else person.casefold()
+        return person.lstrip("0") if person.isdecimal() and not exactly else person.casefold()
 
     known: dict[str, list[str]] = defaultdict(list)
     for person in people:

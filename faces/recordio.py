@@ -32,18 +32,18 @@ def list_records(path: Path) -> list[tuple[int, int]]:
     Record 0 may give their count, and records without an image list each person's. All are read
     in the file's own order, so the .idx file is not needed.
     """
-    images, promised = [], None
+    found, promised = [], None
     with path.open("rb") as file:
         for offset, payload in _records(file, path):
-            labels, key, image = _fields(payload, path, offset)
-            if len(image) >= _SHORTEST_IMAGE:
-                if not (labels[0].is_integer() and labels[0] >= 0):
-                    raise InputError(
-                        f"{path}, byte {offset:,}: {labels[0]:g} is no person's label."
-                    )
-                images.append((offset, int(labels[0])))
-            elif key == 0 and promised is None and labels[0].is_integer():
-                promised = int(labels[0]) - 1
+            (label, *_), key, image = _fields(payload, path, offset)
+            if not (label.is_integer() and label >= 0):
+                raise InputError(f"{path}, byte {offset:,}: {label:g} is no person's label.")
+            has_image = len(image) >= _SHORTEST_IMAGE
+            if key == 0 and promised is None and not has_image:
+                promised = max(int(label) - 1, 0)
+            found.append((offset, int(label), key, has_image))
+    # An empty record among the images counts as one, and is skipped like any empty photo.
+    images = [(at, x) for at, x, key, has_image in found if has_image or 0 < key <= (promised or 0)]
     if promised is not None and len(images) < promised:
         raise InputError(f"{path} is cut short: it has {len(images):,} of {promised:,} images.")
     if not images[:promised]:

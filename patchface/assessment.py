@@ -41,6 +41,7 @@ def assess(
         results = embed_cached(net, benchmark.photos, reader, settled, mirror=mirror)
         columns.append(features_of(results))
         default_crops = sum(isinstance(x, Embedding) and x.default_crop for x in results)
+        del results  # as large as the features, which for videos is gigabytes
 
     templates = ", ".join(dict.fromkeys(net.preprocessing.template.name for net in model.nets))
     facts = {

@@ -61,7 +61,7 @@ class Benchmark:
 
     def fitted(self, method: Method, columns: Sequence[np.ndarray]) -> Outcome:
         widths = [column.shape[1] for column in columns]
-        fit = scoring(method, np.hstack(columns), widths, self.pairs)
+        fit = scoring(method, np.hstack(columns) if columns[1:] else columns[0], widths, self.pairs)
         return cross_validate(fit, self.pairs.same, self.pairs.fold)
 
 

@@ -21,6 +21,7 @@ Data = Annotated[
         help="A folder per person, a list, RecordIO or an aligned set; else a sample.",
     ),
 ]
+Exclude = Annotated[Path | None, Option(metavar="FILE", help="People to drop, one a line.")]
 Candidates = Annotated[int, Option(help="The cascade's patches to train.")]
 Keep = Annotated[int, Option(help="The cascade's patches to keep.")]
 Attributes = Annotated[

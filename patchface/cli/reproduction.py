@@ -23,6 +23,7 @@ def reproduce(
     ] = None,
     candidates: o.Candidates = 20,
     keep: o.Keep = 8,
+    exclude: o.Exclude = None,
     splits: o.Splits = None,
     attributes: o.Attributes = None,
     curves: Annotated[
@@ -62,6 +63,7 @@ def reproduce(
         shortlist=shortlist,
         candidates=candidates,
         keep=keep,
+        exclude=exclude,
         splits=splits,
         attributes=attributes,
         curves=curves,

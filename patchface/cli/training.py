@@ -95,9 +95,7 @@ def prepare(
     hold_out: Annotated[
         int | None, Option(help="People kept out of training. By default a tenth, up to 500.")
     ] = None,
-    exclude: Annotated[
-        Path | None, Option(metavar="FILE", help="People to drop, one a line.")
-    ] = None,
+    exclude: o.Exclude = None,
     image_format: Annotated[str, Option("--format", help="png, or jpg to save space.")] = "png",
     threads: o.Threads = None,
 ) -> None:

@@ -38,7 +38,6 @@ class PatchStudy:
     root: Path
     trainer: Trainer
     note: str
-    restart: bool
     combinations: dict[str, list[int]] = field(default_factory=dict)
     """For each method that has run, the patches in the order in which they were chosen."""
 
@@ -77,8 +76,8 @@ class PatchStudy:
             return min(nets, key=lambda n: self._loss(self._features(nets[n])))
 
         for chosen in self._greedy(joint, best_joint):
-            best = self._net_run(joint.lower(), chosen)
-            yield combined_name(joint, len(chosen)), best.trained(self.trainer, stages=1)
+            best = self._run(joint.lower(), chosen)
+            yield combined_name(joint, len(chosen)), self._softmax(best)
             if len(chosen) == 2:
                 yield finetuned_name(joint), best.trained(self.trainer)
 
@@ -88,15 +87,12 @@ class PatchStudy:
             chosen.append(choose(chosen))
             yield chosen
 
-    def _net_run(self, architecture: str, patches: list[int]) -> NetRun:
+    def _run(self, architecture: str, patches: list[int]) -> NetRun:
         whole = patches == _ALL and architecture.startswith("separate")
         folder = self.root / (architecture if whole else _named(architecture, patches))
         settings = self.scope.with_patches(patches)
-        return NetRun(ARCHITECTURES[architecture], settings, self.faces, folder, self.note)
-
-    def _run(self, architecture: str, patches: list[int]) -> NetRun:
-        run = self._net_run(architecture, patches)
-        run.set_up(restart=self.restart)
+        run = NetRun(ARCHITECTURES[architecture], settings, self.faces, folder, self.note)
+        run.set_up(restart=False)
         return run
 
     def _softmax(self, run: NetRun) -> Model:

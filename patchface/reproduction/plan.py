@@ -1,11 +1,12 @@
 """What a reproduction would train, and roughly what that costs."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
+from patchface.files.text import read_manifest
 from patchface.gen.architectures import ARCHITECTURES, PATCHES
 from patchface.gen.render import render
 from patchface.gen.settings import Data, Settings
@@ -15,6 +16,7 @@ from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import active_layers, parse_net
 from patchface.nets.schema import TRAIN
 from patchface.reproduction.scope import Scope
+from patchface.workflows.net_run import FORMAT, RECORD
 
 _OPERATIONS = 6
 """For each multiply-add: two operations forward, and twice as many back."""
@@ -41,7 +43,7 @@ class Plan:
 
     @property
     def operations(self) -> float:
-        return sum(max(step.nets - step.finished, 0) * step.operations for step in self.steps)
+        return sum((step.nets - step.finished) * step.operations for step in self.steps)
 
     def __str__(self) -> str:
         width = max(len(step.title) for step in self.steps)
@@ -58,7 +60,9 @@ class Plan:
         return "\n".join(lines)
 
 
-def plan_of(scope: Scope, people: int | None, root: Path) -> Plan:
+def plan_of(scope: Scope, people: int, root: Path, *, restart: bool) -> Plan:
+    """It also refuses settings with which any of the nets cannot be built."""
+
     def step(
         title: str, nets: int, pattern: str, architecture: str, settings: Settings, stage: int = 0
     ) -> Step:
@@ -66,7 +70,8 @@ def plan_of(scope: Scope, people: int | None, root: Path) -> Plan:
         layers = active_layers(parse_net(rendering.files["train_val.prototxt"]), TRAIN)
         images = rendering.stages[stage].iterations * rendering.batch
         each = _OPERATIONS * images * sum(map(multiply_adds, build_graph(layers).nodes))
-        return Step(title, nets, len(list(root.glob(f"{pattern}/{MANIFEST}"))), each)
+        done = (x.parent.parent for x in root.glob(f"{pattern}/{MANIFEST}") if not restart)
+        return Step(title, nets, min(nets, sum(_has(run, settings) for run in done)), each)
 
     def first(count: int) -> Settings:
         return scope.with_patches([*range(count)])
@@ -95,6 +100,11 @@ def plan_of(scope: Scope, people: int | None, root: Path) -> Plan:
                 step(f"{name} for the cascade", nets, pattern, name, scope.cascade_settings)
             )
     return Plan(steps, _peak())
+
+
+def _has(run: Path, settings: Settings) -> bool:
+    record = read_manifest(run / RECORD, FORMAT, dict)
+    return all(record.get(name) == x for name, x in asdict(settings).items() if name != "patches")
 
 
 def _peak() -> float:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_TARGETS = "teacher"
+
 
 def generate(
     architecture: str,
@@ -45,15 +47,16 @@ def generate(
     from patchface.faces.aligned_set import read_set
 
     faces = read_set(Path(data) if relative else Path(data).resolve())
-    if teacher is None:
-        return generate_for(faces, faces.root, design, settings, folder)
+    tutor = None
+    if teacher is not None:
+        from patchface.workflows.teach import open_teacher
 
-    from patchface.workflows.teach import open_teacher
+        tutor = open_teacher(teacher)
+    rendering = rendering_for(faces, faces.root, design, settings, folder, tutor)
+    return write_for(faces, rendering, folder, tutor)
 
-    return generate_for(faces, faces.root, design, settings, folder, open_teacher(teacher))
 
-
-def generate_for(
+def rendering_for(
     faces: "AlignedSet",
     images: Path,
     design: Architecture,
@@ -62,14 +65,19 @@ def generate_for(
     teacher: "Teacher | None" = None,
 ) -> Rendering:
     """`images` is the set's own folder, or one with patches under the same names."""
-    targets = teacher.targets(faces, folder / "teacher") if teacher else None
+    targets = teacher.targets(faces, folder / _TARGETS) if teacher else None
     data = replace(lists_of(faces, design), root=images, targets=targets)
-    rendering = render(design, settings, data, folder)
-    if teacher and targets:
+    return render(design, settings, data, folder)
+
+
+def write_for(
+    faces: "AlignedSet", rendering: Rendering, folder: Path, teacher: "Teacher | None"
+) -> Rendering:
+    if teacher:
         _check_destination(rendering, folder)
-        if not (is_vacant(targets.folder) or (targets.folder / "embeddings.npy").exists()):
-            raise InputError(f"{targets.folder} holds other files. Name another --out.")
-        teacher.write(faces, targets.folder)
+        if not (is_vacant(targets := folder / _TARGETS) or (targets / "embeddings.npy").exists()):
+            raise InputError(f"{targets} holds other files. Name another --out.")
+        teacher.write(faces, targets)
     return _write(rendering, folder)
 
 

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from patchface.faces.aligned_set import AlignedSet
@@ -16,11 +17,12 @@ from patchface.files.text import read_manifest, read_text, write_json
 from patchface.files.writing import is_vacant, write_file
 from patchface.gen.architectures import Architecture
 from patchface.gen.recipes import MEAN, SCALE, Stage
+from patchface.gen.render import Rendering
 from patchface.gen.settings import Settings
 from patchface.model import MANIFEST, NET, WEIGHTS, Model, load_model
 from patchface.nets.prototxt import quoted
 from patchface.workflows.exchange import import_model
-from patchface.workflows.generate import generate_for, lists_of
+from patchface.workflows.generate import lists_of, rendering_for, write_for
 from patchface.workflows.teach import Teacher
 from patchface.workflows.train import train
 
@@ -50,6 +52,17 @@ def claim(root: Path) -> None:
         if not is_vacant(root):
             raise InputError(f"{root} holds other files. Name an empty --out.")
         write_json(root / RECORD, {"format": FORMAT})
+
+
+def discard_training(root: Path) -> None:
+    """Delete a net's snapshots, and unmake its models."""
+    shutil.rmtree(root / "solvers/snapshots", ignore_errors=True)
+    for manifest in _models_in(root):
+        manifest.unlink()
+
+
+def _models_in(root: Path) -> list[Path]:
+    return [x for name in ("softmax-model", "model") if (x := root / name / MANIFEST).exists()]
 
 
 @dataclass(frozen=True)
@@ -91,11 +104,9 @@ class NetRun:
         if "places" in before:  # a setting that a record lacks had its default
             before = asdict(Settings()) | {"teacher": None} | before
         changed = [name for name, value in wanted.items() if before.get(name, value) != value]
-        if restart:
-            shutil.rmtree(solvers / "snapshots", ignore_errors=True)
-            for name in ("softmax-model", "model"):
-                (self.root / name / MANIFEST).unlink(missing_ok=True)
-        elif changed and (self.is_finished or any(solvers.glob("snapshots/*.solverstate"))):
+        if restart and self._rendering:  # impossible settings are refused before anything is lost
+            discard_training(self.root)
+        elif changed and (_models_in(self.root) or any(solvers.glob("snapshots/*.solverstate"))):
             raise InputError(
                 f"{self.root} was trained with other {', '.join(changed)}. Name another --out, or "
                 "pass --restart to delete its snapshots and models."
@@ -103,7 +114,9 @@ class NetRun:
         if self.patch and (restart or changed):  # cut from other faces
             shutil.rmtree(self.images, ignore_errors=True)
         if changed or "places" not in before or not solvers.exists():
-            self._generate(solvers.resolve())
+            write_for(self.faces, self._rendering, solvers.resolve(), self.teacher)
+            if not self.patch:  # a patch's net is the whole face's again
+                log.info("%s: %s", self.design.name, self._rendering)
         elif before["places"] != places:  # the run or its data was moved
             for path in solvers.glob("*.prototxt"):
                 text = read_text(path)
@@ -113,12 +126,10 @@ class NetRun:
                 write_file(path, text)
         write_json(record, {"format": FORMAT, **wanted, "places": places})
 
-    def _generate(self, solvers: Path) -> None:
-        rendering = generate_for(
-            self.faces, self.images.resolve(), self.design, self.settings, solvers, self.teacher
-        )
-        if not self.patch:  # a patch's net is the whole face's again
-            log.info("%s: %s", self.design.name, rendering)
+    @cached_property
+    def _rendering(self) -> Rendering:
+        images, solvers = self.images.resolve(), (self.root / "solvers").resolve()
+        return rendering_for(self.faces, images, self.design, self.settings, solvers, self.teacher)
 
     def train(self, trainer: Trainer, stages: int | None = None) -> Model:
         """Run each stage, or the first few, from where it stands. Return the last one's model."""

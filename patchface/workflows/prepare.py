@@ -106,9 +106,12 @@ def faces_for(
     *,
     hold_out: Callable[[], int | None] = lambda: None,
     unlabelled: bool = False,
+    exclude: StrPath | None = None,
 ) -> AlignedSet:
     """A run's faces: `source` if it is an aligned set, and else what `prepare` makes of it."""
     if Path(source, sets.MANIFEST).exists():
+        if exclude:
+            raise InputError(f"{source} is prepared already, so nobody can be excluded from it.")
         return sets.read_set(Path(source))
     return prepare(
         source,
@@ -118,6 +121,7 @@ def faces_for(
         landmarks=finding.landmarks,
         detector=finding.detector,
         hold_out=hold_out(),
+        exclude=exclude,
     )
 
 
@@ -154,7 +158,9 @@ def _select(
     photos, skipped = list_photos(source, unlabelled=unlabelled)
     _refuse_aligned([photo.path for photo in photos])
     if exclude is not None:
-        excluded = people_named_in(Path(exclude), {photo.person for photo in photos})
+        # RecordIO counts its people from 0, and CASIA's 0000513 must not pass for its person 513.
+        people, is_counted = {photo.person for photo in photos}, photos[0].offset is not None
+        excluded = people_named_in(Path(exclude), people, exactly=is_counted)
         log.info("Excluding %d people named in %s.", len(excluded), exclude)
         skipped += [
             Skipped(x.name, "its person is excluded") for x in photos if x.person in excluded

@@ -120,6 +120,18 @@ def test_damaged_records_are_refused(spoil, message, aligned, tmp_path):
         recordio.list_records(tmp_path / "x.rec")
 
 
+def test_an_empty_record_is_skipped_and_casias_numbers_exclude_nobody(aligned, tmp_path):
+    content = records(aligned).replace(
+        record(1, [0], (aligned / "0/0.jpg").read_bytes()), record(1, [0])
+    )
+    (tmp_path / "x.rec").write_bytes(content)
+    (tmp_path / "overlap.txt").write_text("0000003\n")
+    with pytest.raises(InputError, match="names none of these people"):
+        patchface.prepare(tmp_path / "x.rec", tmp_path / "set", exclude=tmp_path / "overlap.txt")
+    assert len(patchface.prepare(tmp_path / "x.rec", tmp_path / "set").faces()) == 29
+    assert "0000001" in (tmp_path / "set/skipped.csv").read_text()
+
+
 def test_records_of_another_size_name_the_template(aligned, tmp_path):
     (tmp_path / "x.rec").write_bytes(records(aligned))
     with pytest.raises(InputError, match="112×112, so it is not aligned to seeta-256"):

@@ -1,4 +1,6 @@
 import json
+import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -91,8 +93,13 @@ def test_a_second_call_does_no_work(root, options):
     patchface.reproduce(**options)
     assert written() == before
     assert patchface.reproduce(**options, plan=True).plan.operations == 0
+    other = options | {"settings": replace(TINY, seed=2)}
+    assert not any(step.finished for step in patchface.reproduce(**other, plan=True).plan.steps)
     with pytest.raises(InputError, match="trained with other seed"):
-        patchface.reproduce(**options | {"settings": Settings(**vars(TINY) | {"seed": 2})})
+        patchface.reproduce(**other)
+    with pytest.raises(InputError, match="cannot be built at size 40"):
+        patchface.reproduce(**options | {"settings": replace(TINY, size=40)}, restart=True)
+    assert written() == before
 
 
 def test_benchmarks_given_later_are_scored_without_training(root, options, shared, tmp_path):
@@ -112,3 +119,11 @@ def test_the_plan_counts_the_nets_and_writes_nothing(photos, tmp_path):
     printed = cli("reproduce", "--plan", "--data", photos[0], cwd=tmp_path).stdout
     assert sum(int(line.split()[-3]) for line in printed.splitlines()[1:20]) == 6 + 2 * 23 + 21
     assert "days for Caffe" in printed and not any(tmp_path.iterdir())
+
+
+def test_a_restart_leaves_no_net_of_the_old_settings(root, options):
+    stray = shutil.copytree(root / "nets/resnet18-1", root / "nets/joint-res-9")
+    other = options | {"settings": replace(TINY, seed=2), "only": ["res"]}
+    patchface.reproduce(**other | {"shortlist": 1}, restart=True)
+    assert not any(stray.rglob("model.json")) and not any(stray.rglob("*.solverstate"))
+    assert "seed 2" in (root / "report.html").read_text()

@@ -35,6 +35,8 @@ def test_a_run_goes_from_photos_to_a_report_and_is_not_repeated(engine, tmp_path
     assert cli(*arguments, *SMALL, "--out", moved).stderr.count("has finished") == 2
     refusal = cli(*arguments, *SMALL, "--out", moved, "--seed", 2, status=2).stderr
     assert "trained with other seed" in refusal
+    cli(*arguments, *SMALL, "--out", moved, "--size", 16, "--restart", status=2)
+    assert (moved / "model/model.json").exists()
     assert (moved / "model/weights.caffemodel").stat().st_mtime_ns == written
     assert (moved / "solvers/solver.prototxt").read_text().endswith("# my edit\n")
     assert not out.exists()

@@ -1,0 +1,95 @@
+"""The one report, and whether it is still that of its inputs."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from patchface.eval import paper_tables
+from patchface.eval.page import render_page
+from patchface.eval.paper_tables import LFW, YTF, Results
+from patchface.faces.aligned_set import AlignedSet
+from patchface.files import StrPath
+from patchface.files.cache import digest
+from patchface.files.text import read_manifest, write_json
+from patchface.files.writing import write_file
+from patchface.gen.architectures import PATCHES
+from patchface.gen.settings import Settings
+from patchface.reproduction.given import Given
+from patchface.reproduction.measuring import stamps
+from patchface.reproduction.scope import Scope
+from patchface.workflows.net_run import FORMAT
+
+
+def inputs_of(root: Path, scope: Scope, sets: dict[str, AlignedSet], given: Given) -> str:
+    """A digest of everything that the report depends on, the trained models included."""
+    names = ("model.json", "weights.caffemodel")
+    models = sorted(
+        x for part in ("nets", "cascade") for n in names for x in (root / part).rglob(n)
+    )
+    arrays = (*given.results.subsets.items(), *given.results.curves.items())
+    return digest(
+        asdict(scope),
+        [faces.content for faces in sets.values()],
+        [x.key for x in (given.lfw, *given.ytf.values()) if x],
+        [(name, array.tolist()) for name, array in arrays],
+        stamps(models),
+    )
+
+
+def is_current(root: Path, inputs: str) -> bool:
+    written = all((root / name).exists() for name in ("report.json", "report.html"))
+    return written and read_manifest(root / "report.json", FORMAT, dict).get("inputs") == inputs
+
+
+def method_of(
+    data: StrPath | None, scope: Scope, sets: dict[str, AlignedSet], given: Given
+) -> dict[str, str]:
+    method = {"Data": str(data or "the ORL sample")}
+    for paper, faces in sets.items():
+        settings = scope.patch_settings if paper == "patch" else scope.cascade_settings
+        changed = [f"{k} {v}" for k, v in asdict(settings).items() if v != getattr(Settings(), k)]
+        method[f"The {paper} paper's nets"] = (
+            f"{faces.images:,} faces of {faces.people:,} people, with {faces.held_out_people} "
+            f"more held out; {', '.join(changed) or 'the full size and schedule'}"
+        )
+    if "patch" in sets:
+        method["Joint nets tried for each count"] = f"up to {min(scope.shortlist, len(PATCHES))}"
+    method[LFW] = str(given.lfw.benchmark.facts["images"]) if given.lfw else "not given"
+    method[YTF] = str(given.ytf["patch"].benchmark.facts["frames"]) if given.ytf else "not given"
+    return method
+
+
+def write_report(
+    root: Path, results: Results, notes: list[str], method: dict[str, str], inputs: str
+) -> None:
+    papers = {
+        "A Patch Strategy for Deep Face Recognition": [*paper_tables.patch_paper(results)],
+        "An Efficient and Accurate Face Verification Method Based on CNN Cascade Architecture": [
+            *paper_tables.cascade_paper(results)
+        ],
+    }
+    sections = [section for part in papers.values() for section in part]
+    pictures = {section.title: section.picture for section in sections if section.picture}
+    context = {"papers": papers, "notes": notes, "method": method}
+    page = render_page("reproduction", pictures, not_measured=paper_tables.NOT_MEASURED, **context)
+    figures: list[dict[str, Any]] = [
+        {
+            "model": model,
+            "benchmark": title,
+            "accuracy": x.accuracy,
+            "standard_error": x.standard_error,
+        }
+        for (model, title), x in results.outcomes.items()
+    ]
+    tables = [{k: v for k, v in asdict(x).items() if k != "picture"} for x in sections]
+    write_file(root / "report.html", page)
+    write_json(
+        root / "report.json",
+        {
+            "format": FORMAT,
+            "inputs": inputs,
+            "method": method,
+            "results": figures,
+            "tables": tables,
+        },
+    )
