@@ -200,7 +200,9 @@ def test_the_modern_recipe(judge, architecture, options, sets, model, tmp_path):
         architecture,
         tmp_path,
         data=sets[architecture].root,
-        settings=patchface.Settings(width=0.125, size=75, batch=6, recipe="modern", **options),
+        settings=patchface.Settings(
+            width=0.125, size=75, batch=6, rate=0.01, recipe="modern", **options
+        ),
         teacher=model.folder if "label_weight" in options else None,
     )
     assert_each_step_agrees(judge, without_chance(tmp_path))
