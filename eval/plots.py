@@ -13,7 +13,6 @@ from patchface.eval.cascade_study import Sweep
 from patchface.eval.protocol import Outcome
 
 _ACROSS = 4
-_IN_A_LEGEND = 4
 
 
 def roc_plot(
@@ -21,8 +20,7 @@ def roc_plot(
 ) -> bytes:
     """True against false accepts, down to the smallest rate that the pairs can show."""
     count = len(outcomes) + len(published or ())
-    is_crowded = count > _IN_A_LEGEND
-    figure = Figure(figsize=(6.4, 4.4 + 0.2 * count * is_crowded), layout="constrained")
+    figure = Figure(figsize=(6.4, 3.9 + 0.22 * count), layout="constrained")
     axes = _tidy(figure.subplots(), "False accepts", "True accepts")
     lowest = 1.0
     for name, outcome in outcomes.items():
@@ -38,10 +36,7 @@ def roc_plot(
     axes.set_ylim(max(lowest - margin, 0), 1 + margin)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if is_crowded:
-        figure.legend(loc="outside lower center", frameon=False, fontsize=9)
-    else:
-        axes.legend(loc="lower right", frameon=False, title="Accuracy ± standard error")
+    figure.legend(loc="outside lower center", frameon=False, title="Accuracy ± standard error")
     return _png(figure)
 
 
@@ -58,7 +53,7 @@ def accuracies_plot(
         )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     if any(series):
-        axes.legend(frameon=False)
+        figure.legend(loc="outside upper center", ncols=len(series), frameon=False, fontsize=9)
     return _png(figure)
 
 

@@ -18,6 +18,7 @@ from patchface.faces.images import PhotoError
 from patchface.faces.reader import FaceReader
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
+from patchface.files.parallel import in_order
 from patchface.model import Model
 from patchface.runtime import Runtime, open_net
 
@@ -116,7 +117,7 @@ def _quantised(net: Model, trial: Trial, runtime: Runtime) -> Model:
         candidate = net.in_int8(quantiser.quantised(quantiser.layers.keys() - spared))
         found = agreement(exact, embedded(candidate, "int8"), trial.people)
         if found.holds:
-            but = f", but for {', '.join(sorted(spared))}" * bool(spared)
+            but = f", but for {len(spared)} of {len(quantiser.layers)} layers" * bool(spared)
             log.info("%s runs in int8%s: on %d faces, %s.", net.title, but, len(exact), found)
             return candidate
     raise InputError(f"On {len(exact)} faces, {found}.")
@@ -129,14 +130,17 @@ def _to_spare(
     yield set()
 
     def embedded(model: Model, precision: str) -> np.ndarray:
-        with open_net(model, replace(runtime, precision=precision)) as opened:
+        with open_net(model, replace(runtime, precision=precision, threads=1)) as opened:
             return opened(faces)
 
     def harm(layer: str) -> float:
         return drift(exact, embedded(net.in_int8(quantiser.quantised([layer])), "int8"))
 
     exact = embedded(net, "fp32")
-    ranked, count = sorted(quantiser.layers, key=harm, reverse=True), 1
+    harms = dict(
+        zip(quantiser.layers, in_order(harm, quantiser.layers, runtime.cores), strict=True)
+    )
+    ranked, count = sorted(harms, key=harms.__getitem__, reverse=True), 1
     while count <= len(ranked) / 3:
         yield set(ranked[:count])
         count *= 2
