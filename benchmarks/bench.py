@@ -28,7 +28,7 @@ from patchface.nets.weights import write_weights
 
 HEADLINE = ("joint-res", "res-facenet", "mfm-facenet")
 
-_ROUNDS, _CALLS = 9, 5
+_ROUNDS, _CALLS, _SECONDS_A_TURN = 7, 3, 0.05
 
 # A process inherits its parent's peak, so the measured one gets a small parent.
 _WATCHER = """
@@ -103,8 +103,8 @@ def side_by_side(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(_ROUNDS):
         for name, call in calls.items():
-            call()
-            samples[name] += [seconds(call) for _ in range(_CALLS)]
+            count = max(_CALLS, int(_SECONDS_A_TURN / seconds(call)))  # that call warms it up
+            samples[name] += [seconds(call) for _ in range(count)]
     return {name: 1000 * median(times) for name, times in samples.items()}
 
 

@@ -16,7 +16,7 @@ from patchface.model import Model
 from patchface.runtime import Runtime
 from patchface.workflows.calibrate import fit
 
-_PAIRS, _FITTED = 400, 800
+_PAIRS, _FITTED = 400, 400
 _SHARES = (0.75, 0.93)
 """Of the pairs that reach stages 1 and 2."""
 
@@ -28,12 +28,12 @@ def tables(bench: Bench) -> list[Table]:
     reader = cascade.reader(photos := bench.lfw.photos[-2 * _PAIRS :], bench.lfw.finding, 1)
     images = [reader(photo, first.preprocessing.template).image for photo in photos]
     pairs = list(zip(images[::2], images[1::2], strict=True))
-    _set_shares(cascade, pairs)
 
     rows = [["Engine", "ms a face", "Against Caffe", "Pairs settled by each stage"]]
     runtimes = {"Caffe": Runtime("caffe"), "default": Runtime(), "fp32": Runtime(precision="fp32")}
     times = {}
     for name, runtime in runtimes.items():
+        _set_shares(cascade, pairs, runtimes["fp32"] if name == "Caffe" else runtime)
         with patchface.load(
             cascade.folder, aligned=True, runtime=replace(runtime, threads=1)
         ) as verifier:
@@ -62,13 +62,15 @@ def _on_patch(model: Model, patch: Patch | None) -> Model:
     return replace(moved, calibrated_digest=moved.calibrated_digest and moved.digest)
 
 
-def _set_shares(cascade: Cascade, pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:
+def _set_shares(
+    cascade: Cascade, pairs: list[tuple[np.ndarray, np.ndarray]], runtime: Runtime
+) -> None:
     """Untrained nets earn no shares, so each stage accepts its highest scores up to the paper's."""
     judges = list(cascade.judges)
     for stage, share in enumerate(_SHARES):
         judges[stage] = replace(judges[stage], gate=Gate(0, 0, 0))
         save_cascade(replace(cascade, judges=tuple(judges)), cascade.folder)
-        with patchface.load(cascade.folder, aligned=True) as verifier:
+        with patchface.load(cascade.folder, aligned=True, runtime=runtime) as verifier:
             scores = [x.score for x in verifier.verify_pairs(pairs) if x.stage == stage + 1]
         accept = float(np.quantile(scores, 1 - share))
         judges[stage] = replace(judges[stage], gate=Gate(accept, -1e9, accept))

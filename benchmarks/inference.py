@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -20,6 +21,8 @@ from patchface.nets.deploy import embedding_graph, feature_blob
 from patchface.nets.prototxt import parse_net
 from patchface.runtime import Runtime, open_net
 
+Calls: TypeAlias = dict[str, Callable[[], np.ndarray]]
+
 _PEERS = ("ONNX Runtime", "OpenCV DNN", "PyTorch")
 _EXPORT = "ONNX Runtime on our int8"
 _IDEAL_LAYER = """layer { name: "%d" type: "Convolution" bottom: "%d" top: "%d"
@@ -28,48 +31,33 @@ _IDEAL_LAYER = """layer { name: "%d" type: "Convolution" bottom: "%d" top: "%d"
 
 def tables(bench: Bench) -> list[Table]:
     precisions = [name for name in ("fp32", "bf16", "int8") if has(name)]
-    best, peaks = precisions[-1], _peaks(precisions)
+    best, (ideal_work, ideal_calls) = precisions[-1], _ideal(precisions)
     columns = ["Caffe", *precisions, *_PEERS, *[_EXPORT] * (best == "int8")]
-    timings = [["ms a face", *columns]]
-    ratios = [
-        [
-            "Times as fast",
-            *(f"{x} against {y}" for y in ("Caffe", "the best other") for x in (best, "fp32")),
-            "fp32's error",
-        ]
-    ]
-    shares = [
-        [
-            "Share of the peak",
-            "G multiply-adds",
-            *(f"{x}: {peaks[x] / 1e9:.0f} G a second" for x in precisions),
-        ]
-    ]
+    against = [f"{x} against {y}" for y in ("Caffe", "the best other") for x in (best, "fp32")]
+    timings, ratios = [["ms a face", *columns]], [["Times as fast", *against, "fp32's error"]]
+    shares, peaks = [], []
     for name in bench.architectures:
         model = bench.model(name)
-        times, error = _timed(model, precisions)
+        times, error = _timed(model, precisions, ideal_calls)
         rivals = times["Caffe"], min(times[peer] for peer in _PEERS)
-        work = sum(map(multiply_adds, model.graph.nodes))
+        gains = (f"{rival / times[x]:.1f}" for rival in rivals for x in (best, "fp32"))
         timings.append([name, *(brief(times[column]) for column in columns)])
-        ratios.append(
-            [name, *(f"{y / times[x]:.1f}" for y in rivals for x in (best, "fp32")), f"{error:.0e}"]
-        )
-        shares.append(
-            [
-                name,
-                f"{work / 1e9:.2f}",
-                *(f"{1000 * work / times[x] / peaks[x]:.0%}" for x in precisions),
-            ]
-        )
-    return [timings, ratios, shares]
+        ratios.append([name, *gains, f"{error:.0e}"])
+        work = sum(map(multiply_adds, model.graph.nodes))
+        peaks.append(peak := np.array([ideal_work / times[f"ideal {x}"] for x in precisions]))
+        reached = np.array([work / times[x] for x in precisions]) / peak
+        shares.append([name, f"{work / 1e9:.2f}", *(f"{share:.0%}" for share in reached)])
+    speeds = zip(precisions, np.median(peaks, axis=0) / 1e6, strict=True)
+    header = ["Share of the peak", "G multiply-adds", *(f"{x}, of {y:.0f} G/s" for x, y in speeds)]
+    return [timings, ratios, [header, *shares]]
 
 
-def _timed(model: Model, precisions: list[str]) -> tuple[dict[str, float], float]:
+def _timed(model: Model, precisions: list[str], beside: Calls) -> tuple[dict[str, float], float]:
     runtimes = {name: Runtime(precision=name, threads=1) for name in precisions}
     runtimes |= {"Caffe": Runtime("caffe", threads=1), "PyTorch": Runtime("torch", threads=1)}
     face = model.preprocessing([probe(model.preprocessing.template, 0)])
     with ExitStack() as stack:
-        calls: dict[str, Callable[[], np.ndarray]] = {
+        calls: Calls = beside | {
             name: partial(stack.enter_context(open_net(model, runtime)), face)
             for name, runtime in runtimes.items()
         }
@@ -103,8 +91,8 @@ def _in_opencv(exported: bytes, face: np.ndarray) -> Callable[[], np.ndarray]:
     return call
 
 
-def _peaks(precisions: list[str]) -> dict[str, float]:
-    """Multiply-adds a second on one core, in a stack of wide unpadded convolutions."""
+def _ideal(precisions: list[str]) -> tuple[int, Calls]:
+    """A stack of wide unpadded convolutions, which runs at the peak, and its multiply-adds."""
     shape, depth, random = (256, 40, 40), 8, np.random.default_rng(0)
     text = f'input: "0" input_dim: {[1, *shape]}'
     text += "".join(_IDEAL_LAYER % (n, n, n + 1) for n in range(depth))
@@ -112,11 +100,10 @@ def _peaks(precisions: list[str]) -> dict[str, float]:
     weights = {x.name: [random.normal(0, 0.02, s) for s in x.weight_shapes] for x in graph.nodes}
     model, maps = lower(graph, weights, feature_blob(graph)), random.random((1, *shape), np.float32)
     quantiser = Quantiser(model, maps, 1)
-    calls = {}
+    calls: Calls = {}
     for name in precisions:
         content = (
             quantiser.quantised(quantiser.layers) if name == "int8" else model
         ).SerializeToString()
-        calls[name] = partial(OpenVinoNet(content, shape, name, 1, 1), maps)
-    work = sum(map(multiply_adds, graph.nodes))
-    return {name: 1000 * work / ms for name, ms in side_by_side(calls).items()}
+        calls[f"ideal {name}"] = partial(OpenVinoNet(content, shape, name, 1, 1), maps)
+    return sum(map(multiply_adds, graph.nodes)), calls

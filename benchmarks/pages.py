@@ -18,4 +18,4 @@ def with_section(page: str, name: str, text: str) -> str:
     marked = re.compile(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
     if not marked.search(page):
         raise ValueError(f"the page has no section {name}")
-    return marked.sub(lambda _: f"{text}\n", page)
+    return marked.sub(lambda _: f"{text}\n", page, count=1)

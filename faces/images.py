@@ -86,5 +86,9 @@ def as_bgr(image: np.ndarray, channels: str, name: Path) -> np.ndarray:
     ):
         found = f"{image.dtype} of shape {image.shape}"
         raise PhotoError(name, f"it is {found}, not uint8 of height × width × 1, 3 or 4 channels")
-    order = [0, 0, 0] if planes.shape[2] == 1 else [2, 1, 0] if channels == "rgb" else [0, 1, 2]
-    return np.ascontiguousarray(planes[..., order])
+    colour = planes.repeat(3, axis=2) if planes.shape[2] == 1 else planes[..., :3]
+    return (
+        cv2.cvtColor(colour, cv2.COLOR_RGB2BGR)
+        if channels == "rgb"
+        else np.array(colour, order="C")
+    )

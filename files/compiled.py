@@ -29,11 +29,13 @@ def requests_for(
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,
     }
-    requests = Pool(core().compile_model(model, "CPU", settings).create_infer_request)
+    compiled = core().compile_model(model, "CPU", settings)
     # OpenVINO's bindings set themselves up on first use, and deadlock if two threads get there
     # together. So each path through them is first taken alone.
-    with _first_call, requests.borrowed() as request:
+    with _first_call:
+        request = compiled.create_infer_request()  # not lent out, since it keeps `example`
         for shared in (False, True):
             request.infer([example], share_inputs=True, share_outputs=shared)
+        request.get_input_tensor(0).data.sum()
         request.get_output_tensor(0).data.sum()
-    return requests
+    return Pool(compiled.create_infer_request)

@@ -61,12 +61,18 @@ class OpenVinoNet:
 
     def __call__(self, faces: np.ndarray) -> np.ndarray:
         with self._requests.borrowed() as request:
-            return np.stack([request.infer([x[None]], share_inputs=True)[0].ravel() for x in faces])
+            # Through the request's own buffers: `infer` takes 40 µs to look over its arguments.
+            given, rows = request.get_input_tensor(0).data, []
+            for face in faces:
+                given[0] = face
+                request.infer(share_outputs=True)
+                rows.append(request.get_output_tensor(0).data.flatten())
+            return np.array(rows)
 
     def outputs(self, face: np.ndarray) -> list[np.ndarray]:
         """Every output of the model, for one (C, H, W) face."""
         with self._requests.borrowed() as request:
-            return list(request.infer([face[None]], share_inputs=True).to_tuple())
+            return list(request.infer([face[None]]).to_tuple())
 
     def close(self) -> None:
         del self._requests
