@@ -104,10 +104,10 @@ def _cascades() -> Table:
             "Its last stage alone",
             "Pairs settled by each stage",
             "ms a face",
-            "ms for all its nets",
+            "ms for each stage",
         ]
     ]
-    for run in ("cascade-distilled", "cascade"):
+    for run in ("cascade-distilled", "cascade-distilled/cautious", "cascade"):
         report = _report(run)
         stages = report["stages"]
         shares = ", ".join(f"{stage['share']:.1%}" for stage in stages)
