@@ -205,6 +205,12 @@ def test_the_modern_recipe(judge, architecture, options, sets, model, tmp_path):
         ),
         teacher=model.folder if "label_weight" in options else None,
     )
+    # Without a shift, one BatchNorm gives the next a mean of exactly zero, which is all rounding.
+    net, shifted = (
+        tmp_path / "train_val.prototxt",
+        'bias_term: true bias_filler { type: "gaussian" }',
+    )
+    net.write_text(net.read_text().replace("bias_term: true", shifted))
     assert_each_step_agrees(judge, without_chance(tmp_path))
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import patchface
 from patchface import InputError
+from patchface.faces import listing
 from patchface.faces.aligned_set import read_set
 from patchface.faces.images import read_image
 from patchface.faces.probes import draw_face
-from patchface.workflows import prepare as workflow
 
 from support import SEETA, draw_photos
 
@@ -102,13 +102,13 @@ def test_a_name_cannot_write_outside_the_set(own, tmp_path):
 def test_an_interrupted_run_continues_to_the_same_set(photos, faces, tmp_path, monkeypatch):
     seen, stop_at = [], 15
 
-    def read(path):
+    def read(path, content):
         seen.append(path)
         if len(seen) == stop_at:
             raise KeyboardInterrupt
-        return read_image(path)
+        return read_image(path, content)
 
-    monkeypatch.setattr(workflow, "read_image", read)
+    monkeypatch.setattr(listing, "read_image", read)
     with pytest.raises(KeyboardInterrupt):
         patchface.prepare(photos[0], tmp_path, landmarks=photos[1], threads=1)
     with pytest.raises(InputError, match="unfinished"):

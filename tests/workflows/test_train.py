@@ -121,7 +121,7 @@ def test_torch_is_the_default_where_caffe_cannot_be_had(monkeypatch, caplog):
 
 def test_a_long_caffe_run_mentions_torch_once(caffe, net, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(workflow, "_LONG_SECONDS", 0)
-    engine_choice.suggest_torch_once.cache_clear()
+    engine_choice._say_once.cache_clear()
     with caplog.at_level(logging.INFO):
         patchface.train(write_solver(tmp_path, net, max_iter=5), engine="caffe")
     assert caplog.text.count("ENGINE=torch") == 1
