@@ -21,7 +21,7 @@ from patchface.gen.architectures import ARCHITECTURES
 from patchface.gen.recipes import CASIA_PEOPLE
 
 BATCH = 16
-_WARM_UP, _STEPS = 3, 7
+_WARM_UP, _STEPS = 3, 10
 
 
 @dataclass(frozen=True)
