@@ -25,7 +25,7 @@ def tables(bench: Bench) -> list[Table]:
 
 def _plain_loop(bench: Bench, template: str) -> None:
     aligner = PlainAligner(TEMPLATES[template])
-    for photo in bench.lfw.photos[:_PHOTOS]:
+    for photo in bench.lfw.paths[:_PHOTOS]:
         (folder := bench.scratch / "plain" / template / photo.parent.name).mkdir(
             parents=True, exist_ok=True
         )

@@ -12,16 +12,15 @@ from statistics import median
 import torch
 
 import patchface
-from patchface.benchmark import Benchmark, lfw_benchmark
 from patchface.engines.onnx.quantising import Quantiser
 from patchface.engines.onnx.runtime import has
 from patchface.engines.torch.blobs import Blobs
-from patchface.faces.locating import Finding
-from patchface.faces.probes import probe
+from patchface.evaluation.benchmark import Benchmark, lfw_benchmark
+from patchface.faces.reader import FaceFinder
 from patchface.files.writing import write_file
 from patchface.gen.architectures import ARCHITECTURES
 from patchface.gen.recipes import MEAN, SCALE
-from patchface.model import Model
+from patchface.inference.network import Network
 from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import read_net
 from patchface.nets.weights import write_weights
@@ -47,20 +46,20 @@ class Bench:
 
     @cached_property
     def lfw(self) -> Benchmark:
-        return lfw_benchmark(self.lfw_folder, None, Finding())
+        return lfw_benchmark(self.lfw_folder, None, FaceFinder())
 
     def photo_list(self, count: int) -> Path:
         """A list of the first so many of LFW's photos, with their people."""
-        lines = (f'"{x.absolute()}",{x.parent.name}\n' for x in self.lfw.photos[:count])
+        lines = (f'"{x.absolute()}",{x.parent.name}\n' for x in self.lfw.paths[:count])
         write_file(path := self.scratch / f"photos-{count}.csv", "".join(lines))
         return path
 
-    def model(self, architecture: str) -> Model:
+    def network(self, architecture: str) -> Network:
         return _untrained(architecture, self.scratch / "models" / architecture)
 
 
 @cache
-def _untrained(architecture: str, folder: Path) -> Model:
+def _untrained(architecture: str, folder: Path) -> Network:
     """Of the paper's size, with random weights, and in int8 if this CPU has that.
 
     Such a net has no decisions that could hold, so it is quantised without the check.
@@ -73,7 +72,7 @@ def _untrained(architecture: str, folder: Path) -> Model:
         if node.kind == "BatchNorm":  # unit variance, where a new layer has none
             weights[node.name][1][:] = weights[node.name][2][:] = 1
     write_weights(folder / "random.caffemodel", graph, weights)
-    model = patchface.import_model(
+    (network,) = patchface.import_model(
         folder / "model",
         net=folder / "deploy.prototxt",
         weights=folder / "random.caffemodel",
@@ -81,15 +80,14 @@ def _untrained(architecture: str, folder: Path) -> Model:
         channels="bgr",
         mean=MEAN,
         scale=SCALE,
-    )
+    ).networks
     if not has("int8"):
-        return model
-    faces = model.preprocessing([probe(model.preprocessing.template, n) for n in range(8)])
-    quantiser = Quantiser(model.to_onnx(), faces, 1)
-    model = model.in_int8(quantiser.quantised(quantiser.layers))
-    write_file(model.folder / str(model.int8), model.unsaved_int8)
-    model.write_manifest()
-    return replace(model, unsaved_int8=b"")
+        return network
+    quantiser = Quantiser(network.to_onnx(), network.preprocessing.synthetic(8), 1)
+    network = network.in_int8(quantiser.quantised(quantiser.layers))
+    write_file(network.folder / str(network.int8), network.unsaved_int8)
+    network.write_manifest()
+    return replace(network, unsaved_int8=b"")
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -2,31 +2,35 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 import patchface
 from benchmarks.bench import Bench, brief
 from benchmarks.pages import Table
-from patchface.cascade import Cascade, load_cascade, save_cascade
-from patchface.eval.cascade import Gate
-from patchface.eval.fitting import Method
+from patchface.calibration.calibrate import fit
+from patchface.calibration.people import LabelledPhotos
+from patchface.eval.scoring.cascade import Thresholds
+from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.faces.patches import CANDIDATES, Patch
-from patchface.model import Model
-from patchface.runtime import Runtime
-from patchface.workflows.calibrate import fit
+from patchface.faces.reader import FaceFinder
+from patchface.inference.network import Network, Stages
+from patchface.inference.runtime import Runtime
+from patchface.model.folder import save_model
+from patchface.model.model import Model
 
 _PAIRS, _FITTED = 400, 400
+_ALIGNED = FaceFinder(aligned=True)
 _SHARES = (0.75, 0.93)
 """Of the pairs that reach stages 1 and 2."""
 
 
 def tables(bench: Bench) -> list[Table]:
-    first, whole = bench.model("mfm-facenet"), bench.model("res-facenet")
+    first, whole = bench.network("mfm-facenet"), bench.network("res-facenet")
     patches = tuple(_on_patch(whole, patch) for patch in CANDIDATES[1:8])
-    cascade = with_judges(Cascade(bench.scratch / "cascade", ((first,), (whole,), patches)), bench)
-    reader = cascade.reader(photos := bench.lfw.photos[-2 * _PAIRS :], bench.lfw.finding, 1)
-    images = [reader(photo, first.preprocessing.template).image for photo in photos]
+    cascade = calibrated(bench.scratch / "cascade", ((first,), (whole,), patches), bench)
+    images = [x.crop(first.preprocessing.template).image for x in bench.lfw.photos[-2 * _PAIRS :]]
     pairs = list(zip(images[::2], images[1::2], strict=True))
 
     rows = [["Engine", "ms a face", "Against Caffe", "Pairs settled by each stage"]]
@@ -36,42 +40,39 @@ def tables(bench: Bench) -> list[Table]:
         _set_shares(cascade, pairs, runtimes["fp32"] if name == "Caffe" else runtime)
         with patchface.load(
             cascade.folder, aligned=True, runtime=replace(runtime, threads=1)
-        ) as verifier:
-            verifier.embed(images[:2])  # loads every net
+        ) as model:
+            model.embed(images[:2])  # loads every net
             began = time.perf_counter()
-            stages = [verifier.verify(a, b).stage for a, b in pairs]
+            stages = [model.verify(a, b).stage for a, b in pairs]
             times[name] = 1000 * (time.perf_counter() - began) / (2 * _PAIRS)
         shares = ", ".join(f"{share:.1%}" for share in np.bincount(stages)[1:] / _PAIRS)
         rows.append([name, brief(times[name]), f"{times['Caffe'] / times[name]:.1f}×", shares])
     return [rows]
 
 
-def with_judges(cascade: Cascade, bench: Bench) -> Cascade:
-    """Calibrated on some of LFW's photos, and saved."""
-    photos, method = bench.lfw.photos[:_FITTED], "large-margin" if cascade.stages[1:] else "cosine"
-    people = [photo.parent.name for photo in photos]
-    fitted = fit(
-        cascade, photos, people, Method(method), bench.lfw.finding, Runtime(), keep_precision=True
-    )
-    save_cascade(fitted, cascade.folder)
-    return load_cascade(cascade.folder)
+def calibrated(folder: Path, stages: Stages, bench: Bench) -> Model:
+    """On some of LFW's photos, and saved."""
+    people = np.array([path.parent.name for path in bench.lfw.paths[:_FITTED]])
+    photos = LabelledPhotos(list(bench.lfw.photos[:_FITTED]), people)
+    settings = ScorerSettings("large-margin" if stages[1:] else "cosine")
+    save_model(fit(Model(folder, stages, Runtime()), photos, settings, keep_precision=True), folder)
+    return patchface.load(folder)
 
 
-def _on_patch(model: Model, patch: Patch | None) -> Model:
-    moved = replace(model, preprocessing=replace(model.preprocessing, patch=patch))
+def _on_patch(network: Network, patch: Patch | None) -> Network:
+    moved = replace(network, preprocessing=replace(network.preprocessing, patch=patch))
     return replace(moved, calibrated_digest=moved.calibrated_digest and moved.digest)
 
 
 def _set_shares(
-    cascade: Cascade, pairs: list[tuple[np.ndarray, np.ndarray]], runtime: Runtime
+    cascade: Model, pairs: list[tuple[np.ndarray, np.ndarray]], runtime: Runtime
 ) -> None:
     """Untrained nets earn no shares, so each stage accepts its highest scores up to the paper's."""
-    judges = list(cascade.judges)
+    scorers = list(cascade.scorers)
     for stage, share in enumerate(_SHARES):
-        judges[stage] = replace(judges[stage], gate=Gate(0, 0, 0))
-        save_cascade(replace(cascade, judges=tuple(judges)), cascade.folder)
-        with patchface.load(cascade.folder, aligned=True, runtime=runtime) as verifier:
-            scores = [x.score for x in verifier.verify_pairs(pairs) if x.stage == stage + 1]
+        scorers[stage] = replace(scorers[stage], thresholds=Thresholds(0, 0, 0))
+        with replace(cascade, scorers=tuple(scorers), runtime=runtime, finder=_ALIGNED) as model:
+            scores = [x.score for x in model.verify_pairs(pairs) if x.stage == stage + 1]
         accept = float(np.quantile(scores, 1 - share))
-        judges[stage] = replace(judges[stage], gate=Gate(accept, -1e9, accept))
-    save_cascade(replace(cascade, judges=tuple(judges)), cascade.folder)
+        scorers[stage] = replace(scorers[stage], thresholds=Thresholds(accept, -1e9, accept))
+    save_model(replace(cascade, scorers=tuple(scorers)), cascade.folder)

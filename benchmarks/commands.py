@@ -13,10 +13,9 @@ import numpy as np
 
 import patchface
 from benchmarks.bench import Bench, brief, in_new_process, seconds
-from benchmarks.cascade import with_judges
+from benchmarks.cascade import calibrated
 from benchmarks.pages import Table
-from patchface.cascade import Cascade
-from patchface.faces.detector import detector_file
+from patchface.faces.yunet import detector_file
 from patchface.files.tables import write_csv
 from patchface.files.writing import write_file
 from patchface.gen.architectures import ARCHITECTURES
@@ -68,14 +67,14 @@ def _repeated(
 
 
 def _cases(bench: Bench, out: Path) -> Iterator[Case]:
-    photos, lfw = list(bench.lfw.photos), bench.lfw.facts["images"]
+    photos, lfw = bench.lfw.paths, bench.lfw.facts["images"]
     yield Case("`--help`", ["--help"])
     for name in ("mfm-facenet", "joint-res"):
-        net = bench.model(name)
-        model = with_judges(Cascade(bench.scratch / f"judged-{name}", ((net,),)), bench).folder
+        stages = ((bench.network(name),),)
+        model = calibrated(bench.scratch / f"calibrated-{name}", stages, bench).folder
         yield from _on_a_model(name, model, photos, out)
 
-    small = bench.scratch / "judged-mfm-facenet"
+    small = bench.scratch / "calibrated-mfm-facenet"
     for count in (_SMALL, _LARGE):
         listed, folder = bench.photo_list(count), bench.scratch / f"folder-{count}"
         folder.mkdir()
@@ -88,8 +87,8 @@ def _cases(bench: Bench, out: Path) -> Iterator[Case]:
         )
         yield Case(
             f"`embed`, {count:,} photos",
-            ["embed", small, folder, "--out", out / "x.npz"],
-            partial(patchface.embed, small, folder, out=out / "x.npz"),
+            ["embed", small, folder, "--no-mirror", "--face=main", "--out", out / "x.npz"],
+            partial(patchface.embed, small, folder, mirror=False, face="main", out=out / "x.npz"),
         )
         yield Case(
             f"`calibrate`, {count:,} photos",
@@ -147,7 +146,7 @@ def _on_a_model(name: str, model: Path, photos: list[Path], out: Path) -> Iterat
 
 
 def _on_lists(bench: Bench, model: Path, out: Path) -> Iterator[Case]:
-    pairs, photos = bench.lfw.pairs, [photo.absolute() for photo in bench.lfw.photos]
+    pairs, photos = bench.lfw.pairs, [photo.absolute() for photo in bench.lfw.paths]
     for step in (100, 10):
         rows = zip(pairs.first[::step], pairs.second[::step], pairs.same[::step], strict=True)
         listed, count = bench.scratch / "pairs.csv", len(pairs.same[::step])

@@ -14,12 +14,11 @@ from benchmarks.pages import Table
 from patchface.engines.onnx.lowering import lower
 from patchface.engines.onnx.quantising import Quantiser
 from patchface.engines.onnx.runtime import OpenVinoNet, has
-from patchface.faces.probes import probe
-from patchface.model import Model
+from patchface.inference.network import Network
+from patchface.inference.runtime import Runtime
 from patchface.nets.costs import multiply_adds
 from patchface.nets.deploy import embedding_graph, feature_blob
 from patchface.nets.prototxt import parse_net
-from patchface.runtime import Runtime, open_net
 
 Calls: TypeAlias = dict[str, Callable[[], np.ndarray]]
 
@@ -37,7 +36,7 @@ def tables(bench: Bench) -> list[Table]:
     timings, ratios = [["ms a face", *columns]], [["Times as fast", *against, "fp32's error"]]
     shares, peaks = [], []
     for name in bench.architectures:
-        model = bench.model(name)
+        model = bench.network(name)
         times, error = _timed(model, precisions, ideal_calls)
         rivals = times["Caffe"], min(times[peer] for peer in _PEERS)
         gains = (f"{rival / times[x]:.1f}" for rival in rivals for x in (best, "fp32"))
@@ -52,13 +51,13 @@ def tables(bench: Bench) -> list[Table]:
     return [timings, ratios, [header, *shares]]
 
 
-def _timed(model: Model, precisions: list[str], beside: Calls) -> tuple[dict[str, float], float]:
+def _timed(model: Network, precisions: list[str], beside: Calls) -> tuple[dict[str, float], float]:
     runtimes = {name: Runtime(precision=name, threads=1) for name in precisions}
     runtimes |= {"Caffe": Runtime("caffe", threads=1), "PyTorch": Runtime("torch", threads=1)}
-    face = model.preprocessing([probe(model.preprocessing.template, 0)])
+    face = model.preprocessing.synthetic()
     with ExitStack() as stack:
         calls: Calls = beside | {
-            name: partial(stack.enter_context(open_net(model, runtime)), face)
+            name: partial(stack.enter_context(runtime.open(model)), face)
             for name, runtime in runtimes.items()
         }
         exported = model.serialised("fp32")

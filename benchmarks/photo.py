@@ -11,9 +11,9 @@ import patchface
 from benchmarks.bench import HEADLINE, Bench, brief, seconds
 from benchmarks.pages import Table
 from benchmarks.plain import PlainAligner
-from patchface.faces.alignment import AlignedFace
-from patchface.model import Model
-from patchface.runtime import Runtime, open_net
+from patchface.faces.alignment import Crop
+from patchface.inference.network import Network
+from patchface.inference.runtime import Runtime
 
 _ROUNDS, _EACH = 5, 20
 
@@ -28,22 +28,22 @@ def tables(bench: Bench) -> list[Table]:
     rows = [["ms a photo", *names]]
     cv2.setNumThreads(1)
     for name in (x for x in HEADLINE if x in bench.architectures):
-        plain, *ours = _timed(bench.model(name), list(bench.lfw.photos))
+        plain, *ours = _timed(bench.network(name), bench.lfw.paths)
         rows.append([name, brief(plain), *(f"{brief(ms)} ({plain / ms:.1f}×)" for ms in ours)])
     cv2.setNumThreads(-1)
     return [rows]
 
 
-def _timed(model: Model, photos: list[Path]) -> list[float]:
+def _timed(model: Network, photos: list[Path]) -> list[float]:
     """The mean, since some photos cost several detections. The four ways take turns."""
     template = model.preprocessing.template
     aligner, caffe = PlainAligner(template), Runtime("caffe", threads=1)
     runtimes = Runtime(threads=1), Runtime(precision="fp32", threads=1), caffe
     models = [patchface.load(model.folder, face="main", runtime=runtime) for runtime in runtimes]
-    with open_net(model, caffe) as net:
+    with caffe.open(model) as net:
 
         def plain(photo: Path) -> None:
-            net(model.preprocessing([AlignedFace(aligner(photo), np.array(template.points))]))
+            net(model.preprocessing([Crop(aligner(photo), np.array(template.points))]))
 
         ways: list[Callable[[Path], object]] = [plain, *(partial(_embed, x) for x in models)]
         totals = [0.0] * len(ways)
@@ -57,5 +57,5 @@ def _timed(model: Model, photos: list[Path]) -> list[float]:
     return [1000 * total / (_ROUNDS * _EACH) for total in totals]
 
 
-def _embed(model: patchface.Verifier, photo: Path) -> None:
+def _embed(model: patchface.Model, photo: Path) -> None:
     model.embed([photo])

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from patchface.faces.alignment import Template
-from patchface.faces.detector import detector_file
+from patchface.faces.yunet import detector_file
 
 
 class PlainAligner:

@@ -12,12 +12,12 @@ from sklearn.decomposition import PCA
 
 from benchmarks.bench import Bench, brief, seconds
 from benchmarks.pages import Table
-from patchface.eval.fitting import Method, scoring
-from patchface.eval.joint_bayesian import fit_joint_bayesian
 from patchface.eval.pairs import Pairs, sample_pairs
-from patchface.eval.pca import KEPT_VARIANCE
 from patchface.eval.protocol import cross_validate
-from patchface.eval.scorers import dot, unit
+from patchface.eval.scoring.fitting import ScorerSettings, scoring
+from patchface.eval.scoring.joint_bayesian import fit_joint_bayesian
+from patchface.eval.scoring.pca import KEPT_VARIANCE
+from patchface.eval.scoring.scorers import dot, unit
 
 _PCA_SHAPE = (7701, 3072)
 _IMAGES, _PEOPLE, _DIMENSIONS, _STEPS = 100_000, 10_000, 512, 10
@@ -49,7 +49,7 @@ def _pca_cosine() -> Iterator[list[str]]:
     yield [f"Ten-fold PCA-cosine, {count:,} × {size:,}", "Seconds", "Accuracy"]
     times = []
     for name, fit in (
-        ("patchface", scoring(Method("pca-cosine"), features, [size], pairs)),
+        ("patchface", scoring(ScorerSettings("pca-cosine"), features, [size], pairs)),
         ("scikit-learn", theirs),
     ):
         began = time.perf_counter()

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.pages import Table, markdown, with_section
-from patchface.eval import papers
 from patchface.eval.comparison import compare
-from patchface.eval.plots import roc_plot
+from patchface.eval.datasets.score_file import read_outcome
 from patchface.eval.protocol import Outcome
-from patchface.eval.score_file import read_outcome
+from patchface.eval.report.plots import roc_plot
 from patchface.files.text import read_text
 from patchface.files.writing import write_file
+from patchface.reproduction import papers
 
 RUNS = Path(__file__).with_name("results")
 PAGE = RUNS.parent.parent / "docs/results.md"

@@ -13,10 +13,10 @@ import torch
 import patchface
 from benchmarks.bench import Bench, in_new_process
 from benchmarks.pages import Table
-from patchface.engines.job import STARTED
+from patchface.engines.events import STARTED
 from patchface.engines.torch.hardware import has_bf16
 from patchface.faces.alignment import TEMPLATES
-from patchface.faces.probes import draw_face
+from patchface.faces.synthetic import draw_face
 from patchface.gen.architectures import ARCHITECTURES
 from patchface.gen.recipes import CASIA_PEOPLE
 

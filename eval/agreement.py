@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from patchface.eval.metrics import cautious_threshold
-from patchface.eval.scorers import unit
+from patchface.eval.scoring.scorers import unit
 
 _MAX_DRIFT, _MAX_CHANGED, _MAX_LOSS = 0.12, 0.01, 0.001
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from patchface.eval.cascade import Decisions, Gate, decide
 from patchface.eval.pairs import Pairs
 from patchface.eval.protocol import Outcome
+from patchface.eval.scoring.cascade import Decisions, Thresholds, decide
 
 
 @dataclass(frozen=True)
@@ -37,22 +37,24 @@ class Sweep:
 class CascadeStudy:
     pairs: Pairs
     scores: Sequence[np.ndarray]
-    gates: Sequence[Gate]
+    thresholds: Sequence[Thresholds]
     milliseconds: Sequence[float]
     """For a face through the nets that each stage adds."""
     table: Sequence[TableRow]
 
     @cached_property
     def decisions(self) -> Decisions:
-        return decide(self.scores, self.gates)
+        return decide(self.scores, self.thresholds)
 
     def outcome(self, decisions: Decisions) -> Outcome:
         return Outcome(self.pairs.fold, self.pairs.same, decisions.scores, decisions.thresholds)
 
     def alone(self, stage: int) -> Outcome:
         """If this stage decided every pair, at its own threshold."""
-        threshold = self.gates[stage].threshold
-        return self.outcome(decide([self.scores[stage]], [Gate(threshold, threshold, threshold)]))
+        threshold = self.thresholds[stage].threshold
+        return self.outcome(
+            decide([self.scores[stage]], [Thresholds(threshold, threshold, threshold)])
+        )
 
     @property
     def mean_milliseconds(self) -> float:
@@ -60,17 +62,23 @@ class CascadeStudy:
         return float(np.cumsum(self.milliseconds)[self.decisions.stage].mean())
 
     def sweep(self, stage: int) -> Sweep:
-        learned, scores = self.gates[stage], self.scores[stage]
-        gate = Gate(
+        learned, scores = self.thresholds[stage], self.scores[stage]
+        bounds = Thresholds(
             learned.threshold,
             *np.clip([learned.reject, learned.accept], scores.min(), scores.max()),
         )
-        chosen = (gate.accept - gate.reject) / 2
-        gate = gate if chosen else Gate(gate.threshold, gate.threshold - 1, gate.threshold + 1)
+        chosen = (bounds.accept - bounds.reject) / 2
+        bounds = (
+            bounds
+            if chosen
+            else Thresholds(bounds.threshold, bounds.threshold - 1, bounds.threshold + 1)
+        )
         sweep = Sweep([], [], [], chosen)
         for factor in np.linspace(0, 2, 41):
-            moved = gate.widened(factor)
-            decisions = decide(self.scores, [*self.gates[:stage], moved, *self.gates[stage + 1 :]])
+            moved = bounds.widened(factor)
+            decisions = decide(
+                self.scores, [*self.thresholds[:stage], moved, *self.thresholds[stage + 1 :]]
+            )
             sweep.margins.append((moved.accept - moved.reject) / 2)
             sweep.accuracies.append(self.outcome(decisions).accuracy)
             sweep.shares.append(
@@ -86,9 +94,9 @@ class CascadeStudy:
                 "accuracy": self.alone(index).accuracy,
                 "standard_error": self.alone(index).standard_error,
                 "milliseconds": self.milliseconds[index],
-                **{name: x if np.isfinite(x) else None for name, x in asdict(gate).items()},
+                **{name: x if np.isfinite(x) else None for name, x in asdict(bounds).items()},
             }
-            for index, gate in enumerate(self.gates)
+            for index, bounds in enumerate(self.thresholds)
         ]
         table = list(map(asdict, self.table))
         return {"stages": stages, "mean_milliseconds": self.mean_milliseconds, "table": table}

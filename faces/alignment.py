@@ -69,7 +69,9 @@ def frame_of(inner: Template, outer: Template) -> tuple[float, tuple[float, floa
 
 
 @dataclass(frozen=True)
-class AlignedFace:
+class Crop:
+    """A face aligned to a template."""
+
     image: np.ndarray
     landmarks: np.ndarray
     """(5, 2): where this face's own landmarks fall in `image`."""
@@ -77,7 +79,7 @@ class AlignedFace:
 
 def align(
     image: np.ndarray, landmarks: np.ndarray, template: Template, border: int = cv2.BORDER_CONSTANT
-) -> AlignedFace:
+) -> Crop:
     target = np.array(template.points)
     matrix = similarity(landmarks, target)
     placed = landmarks @ matrix[:, :2].T + matrix[:, 2]
@@ -87,9 +89,9 @@ def align(
         image = cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
         matrix = similarity((landmarks + 0.5) / factor - 0.5, target)
     size = (template.width, template.height)
-    return AlignedFace(cv2.warpAffine(image, matrix, size, borderMode=border), placed)
+    return Crop(cv2.warpAffine(image, matrix, size, borderMode=border), placed)
 
 
-def realign(face: AlignedFace, template: Template) -> AlignedFace:
+def realign(face: Crop, template: Template) -> Crop:
     """From one template to another. Where the new one reaches further, the edge is repeated."""
     return align(face.image, face.landmarks, template, cv2.BORDER_REPLICATE)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from patchface.faces.alignment import TEMPLATES, AlignedFace, realign
+from patchface.faces.alignment import TEMPLATES, Crop, realign
 
 _FRAME = TEMPLATES["arcface-112"]
 _ROWS, _LEFT, _RIGHT = slice(44, 96), slice(32, 56), slice(56, 80)
@@ -21,7 +21,7 @@ class Appearance(NamedTuple):
     """From 0 to 255."""
 
 
-def appearance_of(face: AlignedFace) -> Appearance:
+def appearance_of(face: Crop) -> Appearance:
     points = face.landmarks @ (1, 1j)
     eyes, mouth = points[:2].mean(), points[3:].mean()
     turn = abs(((points[2] - eyes) / (mouth - eyes)).imag)

@@ -1,8 +1,10 @@
-"""Photos on disk: finding them, and decoding each as a person would see it."""
+"""Decoding a picture as a person would see it."""
 
 import io
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -12,83 +14,70 @@ from patchface.files.errors import InputError
 
 MAX_PIXELS = 120_000_000
 
+Source: TypeAlias = Path | bytes | Image.Image | np.ndarray
+
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
-_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp"),
-    *(".tif", ".tiff", ".pgm", ".ppm", ".gif"),
-)
 
 
-class PhotoError(InputError):
-    """One photo cannot be used. A job over many photos may go on without it."""
+class ImageError(InputError):
+    """One picture cannot be used. A job over many may go on without it."""
 
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path}: {reason}.")
+    def __init__(self, reason: str, name: object = "An image") -> None:
+        super().__init__(f"{name}: {reason}.")
         self.reason = reason
 
 
-def has_photo_suffix(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+class NoFaceError(ImageError):
+    """The picture is sound, but nothing says where its face is."""
 
 
-def is_photo(relative: Path) -> bool:
-    """Whether a file found inside a folder is a photo, and not one that a system hid there."""
-    hidden = any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
-    return has_photo_suffix(relative.name) and not hidden
+def read_image(source: Source, channels: str = "bgr") -> np.ndarray:
+    """Upright, as (height, width, 3) bytes in BGR order. `channels` is an array's own order."""
+    if isinstance(source, np.ndarray):
+        return _from_array(source, channels)
+    with _decoding(source if isinstance(source, Path) else "An image"):
+        if isinstance(source, Image.Image):
+            return _from_pillow(source, is_ours=False)
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        with Image.open(file, formats=_FORMATS) as image:
+            return _from_pillow(image, is_ours=True)
 
 
-def files_below(folder: Path) -> list[Path]:
-    """Every file under `folder`, relative to it, in order. Links to folders are followed."""
-    found: list[Path] = []
-    for directory, folders, names in os.walk(folder, followlinks=True):
-        here = Path(directory)
-        real = here.resolve()
-        if real != here and any(real == parent.resolve() for parent in here.parents):
-            folders.clear()  # a link back up the tree
-            continue
-        folders.sort()
-        inside = here.relative_to(folder)
-        found.extend(inside / name for name in sorted(names))
-    return found
-
-
-def read_image(path: Path, content: bytes | None = None) -> np.ndarray:
-    """The picture in a file, or in `content`: upright, as (height, width, 3) bytes in BGR order."""
-    too_large = f"it has more than {MAX_PIXELS:,} pixels"
+@contextmanager
+def _decoding(name: object) -> Iterator[None]:
     try:
-        with Image.open(
-            path if content is None else io.BytesIO(content), formats=_FORMATS
-        ) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise PhotoError(path, too_large)
-            ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
-                return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
-            colour = image if image.mode == "RGB" else image.convert("RGB")
-            return cv2.cvtColor(np.asarray(colour), cv2.COLOR_RGB2BGR)
+        yield
     except Image.DecompressionBombError:
-        raise PhotoError(path, too_large) from None
+        raise ImageError(f"it has more than {MAX_PIXELS:,} pixels", name) from None
     except UnidentifiedImageError:
-        raise PhotoError(path, f"it is empty, or none of {', '.join(_FORMATS)}") from None
+        raise ImageError(f"it is empty, or none of {', '.join(_FORMATS)}", name) from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise PhotoError(path, f"it cannot be read ({cause})") from None
+        raise ImageError(f"it cannot be read ({cause})", name) from None
 
 
-def as_bgr(image: np.ndarray, channels: str, name: Path) -> np.ndarray:
-    """An array of grey, or of colour in the order `channels`, as `read_image` would give it."""
+def _from_pillow(image: Image.Image, *, is_ours: bool) -> np.ndarray:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if not image.width * image.height:
+        raise UnidentifiedImageError
+    if is_ours:
+        ImageOps.exif_transpose(image, in_place=True)
+    else:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
+        return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    colour = image if image.mode == "RGB" else image.convert("RGB")
+    return cv2.cvtColor(np.asarray(colour), cv2.COLOR_RGB2BGR)
+
+
+def _from_array(image: np.ndarray, channels: str) -> np.ndarray:
     planes = np.atleast_3d(image)
-    if (
-        image.dtype != np.uint8
-        or not 2 <= image.ndim <= 3
-        or planes.shape[2] not in (1, 3, 4)
-        or not image.size
-    ):
+    has_shape = 2 <= image.ndim <= 3 and planes.shape[2] in (1, 3, 4) and image.size
+    if image.dtype != np.uint8 or not has_shape:
         found = f"{image.dtype} of shape {image.shape}"
-        raise PhotoError(name, f"it is {found}, not uint8 of height × width × 1, 3 or 4 channels")
+        raise ImageError(f"it is {found}, not uint8 of height × width × 1, 3 or 4 channels")
     colour = planes.repeat(3, axis=2) if planes.shape[2] == 1 else planes[..., :3]
-    return (
-        cv2.cvtColor(colour, cv2.COLOR_RGB2BGR)
-        if channels == "rgb"
-        else np.array(colour, order="C")
-    )
+    if channels == "rgb":
+        return cv2.cvtColor(colour, cv2.COLOR_RGB2BGR)
+    return np.array(colour, order="C")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from patchface.faces.alignment import AlignedFace
+from patchface.faces.alignment import Crop
 
 _NAMES = ("left eye", "right eye", "nose", "left mouth corner", "right mouth corner")
 
@@ -24,7 +24,7 @@ class Patch:
     def __str__(self) -> str:
         return f"{self.scale:.0%} around the {' and '.join(_NAMES[n] for n in self.landmarks)}"
 
-    def cut(self, face: AlignedFace) -> np.ndarray:
+    def cut(self, face: Crop) -> np.ndarray:
         """The window, enlarged to the size of the whole face."""
         height, width = face.image.shape[:2]
         middle = (np.array([width, height]) - 1) / 2

@@ -1,114 +1,209 @@
-"""From a photo to an aligned face, whichever way its landmarks are known."""
+"""From whatever a caller calls an image to the aligned crops of its one face."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
+import io
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from os import PathLike
 from pathlib import Path
+from typing import BinaryIO, TypeAlias, TypedDict, get_args
 
 import numpy as np
 
-from patchface.faces.aligned_set import AlignedSet, enclosing_sets
-from patchface.faces.alignment import AlignedFace, Template, align, realign
-from patchface.faces.images import PhotoError, read_image
-from patchface.faces.locating import (
-    Finding,
-    NoFaceError,
-    default_landmarks,
-    is_in_box,
-    open_locator,
-    portrait,
-)
+from patchface.faces.alignment import Crop, Template, align, realign
+from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, enclosing_sets
+from patchface.faces.datasets.landmarks import LandmarkFile, face_with
+from patchface.faces.detection import BEST_FACE_SIDE, SEARCH_SIDES, Choice, find_face
+from patchface.faces.face import Face
+from patchface.faces.images import ImageError, NoFaceError, Source, read_image
+from patchface.faces.portraits import Box, default_face, is_in_box, portrait
+from patchface.faces.yunet import Detector, open_detector
+from patchface.files import StrPath
+from patchface.files.cache import file_digest
+from patchface.files.errors import InputError
+from patchface.files.naming import argument
 
-_RECENT_FACES = 16
+Image: TypeAlias = StrPath | Source | BinaryIO | Face
+"""A path, encoded bytes, an open file, a Pillow image, an array of bytes, or a detected face."""
 
 
-class FaceReader:
-    """Reads any of `photos` for any of `templates`, from several threads.
+class FaceOptions(TypedDict, total=False):
+    """The keyword arguments with which any command is told how to find faces."""
 
-    Each face is looked for once, however many nets ask for it. Faces of an aligned set stay as they
-    are, and their own landmarks are looked up only `for_patches`. A photo that is in `images` is
-    taken from there instead of from the disk.
-    """
+    landmarks: StrPath | None
+    detector: StrPath | None
+    aligned: bool
 
-    def __init__(
-        self,
-        photos: Sequence[Path],
-        templates: Collection[Template],
-        finding: Finding,
-        threads: int,
-        *,
-        for_patches: bool = False,
-        images: Mapping[Path, np.ndarray] | None = None,
-    ) -> None:
-        self._finding, self._images = finding, images or {}
-        sets = enclosing_sets([photo for photo in photos if photo not in self._images])
-        for aligned_set in set(sets.values()):
-            for template in templates:
-                aligned_set.require(finding.realign_from or template, "the model")
-        is_aligned = finding.aligned or finding.realign_from
-        raw = [] if is_aligned else [photo for photo in photos if photo not in sets]
-        self._raw, self._boxes = set(raw), {} if finding.landmarks else finding.boxes
-        self._locator = open_locator(raw, finding, threads) if raw else None
-        self.description = self._locator.description if self._locator else "already aligned"
-        self._stored = {
-            photo: _landmarks_in(found).get(photo.resolve())
-            for photo, found in sets.items()
-            if for_patches
-        }
-        self._located: dict[Path, np.ndarray | None] = {}
-        self._recent: dict[tuple[Path, Template], AlignedFace] = {}
 
-    def key(self, photo: Path) -> object:
-        """Whatever decides the face, apart from the photo's content."""
-        if self._locator and photo in self._raw:
-            box = (self._boxes[photo],) if photo in self._boxes else ()
-            return self._locator.key(photo), self._finding.default_crop, *box
-        given = self._finding.realign_from
-        return f"aligned to {given.name}" if given else "aligned", self._stored.get(photo)
+@dataclass(frozen=True)
+class FaceFinder:
+    landmarks: StrPath | None = None
+    """A file that gives each photo's, in place of the detector."""
+    detector: StrPath | None = None
+    aligned: bool = False
+    """The images are aligned faces already."""
+    face: Choice = "main"
+    channels: str = "bgr"
+    """The order of colours in arrays."""
+    default_crop: bool = False
+    """Take the middle of a photo in which no face is found."""
+    upright: bool = False
+    """No photo lies on its side, as in a published benchmark."""
+    threads: int | None = None
 
-    def __call__(self, photo: Path, template: Template) -> AlignedFace:
-        if (face := self._recent.get((photo, template))) is None:
-            face = self._read(photo, template)
-            if len(self._recent) >= _RECENT_FACES:
-                self._recent = {}
-            self._recent[photo, template] = face
+    def __post_init__(self) -> None:
+        if self.face not in get_args(Choice):
+            raise InputError(f"{argument('face')} is one of: {', '.join(get_args(Choice))}.")
+        if self.channels not in ("bgr", "rgb"):
+            raise InputError(f"The channels of arrays are bgr or rgb, not {self.channels!r}.")
+
+    @cached_property
+    def yunet(self) -> Detector:
+        return open_detector(self.detector, self.threads)
+
+    @cached_property
+    def landmark_file(self) -> LandmarkFile | None:
+        return LandmarkFile(Path(self.landmarks)) if self.landmarks else None
+
+    def photos(self, images: Sequence[Image], *, for_patches: bool = False) -> list["Photo"]:
+        """Each image with what is known of its face. One that is given twice is one Photo.
+
+        A face in an aligned set gets its own landmarks only `for_patches`, which need them.
+        """
+        keys = [Path(x) if isinstance(x, str | PathLike) else id(x) for x in images]
+        photos: dict[Path | int, Photo] = {}
+        for number, (key, image) in enumerate(zip(keys, images, strict=True), 1):
+            if key not in photos:
+                photos[key] = self.photo(key if isinstance(key, Path) else image, number)
+        paths = [key for key in photos if isinstance(key, Path)]
+        for path, aligned_set in enclosing_sets(paths).items():
+            stored = aligned_set.landmarks_of(path) if for_patches else None
+            photos[path] = Photo(path, path, self, stored, aligned_set=aligned_set)
+        raw = [path for path in paths if not photos[path].is_aligned]
+        if raw and self.landmark_file:
+            for path, points in self.landmark_file.landmarks_of(raw).items():
+                photos[path].landmarks = points
+        return [photos[key] for key in keys]
+
+    def photo(self, image: Image, number: int = 1) -> "Photo":
+        name = f"Image {number}"
+        if isinstance(image, str | PathLike):
+            return Photo(Path(image), Path(image), self)
+        if isinstance(image, Face) and image.image is not None:
+            return Photo(image.image, name, FaceFinder(), face=image)
+        if isinstance(image, bytearray | memoryview):
+            return Photo(bytes(image), name, self)
+        if isinstance(image, Source):
+            return Photo(image, name, self)
+        if isinstance(image, io.TextIOBase | Face) or not hasattr(image, "read"):
+            raise InputError(
+                f"{name} is {type(image).__name__}, not a path, bytes, a file open in binary mode, "
+                "a Pillow image, an array or a detected face."
+            )
+        if isinstance(image, io.IOBase) and image.seekable():
+            image.seek(0)
+        return Photo(image.read(), name, self)
+
+
+@dataclass(eq=False)
+class Photo:
+    """One picture in a job. Its face is searched for once, however many networks ask for it."""
+
+    source: Source
+    name: Path | str
+    finder: FaceFinder
+    landmarks: np.ndarray | None = None
+    """From a landmark file, or from its aligned set."""
+    aligned_set: AlignedSet | None = None
+    warp_from: Template | None = None
+    """It is aligned to this template, and is warped to any other that is asked for."""
+    box: Box | None = None
+    """Where the detector is to look."""
+    optional: bool = False
+    """If it cannot be used, the job goes on."""
+    face: Face | None = None
+    kept_crops: dict[Template, Crop] = field(default_factory=dict)
+
+    @property
+    def is_aligned(self) -> bool:
+        return bool(self.finder.aligned or self.aligned_set or self.warp_from)
+
+    @property
+    def has_default_crop(self) -> bool:
+        return self.face is not None and math.isnan(self.face.box[0])
+
+    @cached_property
+    def content_digest(self) -> str:
+        """Of a file or of encoded bytes. A missing file has its name instead."""
+        if isinstance(self.source, Path):
+            return file_digest(self.source) if self.source.is_file() else str(self.source)
+        return sha256(self.source).hexdigest()  # type: ignore[arg-type]
+
+    @property
+    def search_key(self) -> object:
+        """What decides its landmarks, apart from its content. Aligned sets store its digest."""
+        finder = self.finder
+        if self.is_aligned or finder.landmarks:
+            return None if self.landmarks is None else self.landmarks.tolist()
+        return finder.yunet.digest, finder.face, not finder.upright, SEARCH_SIDES, BEST_FACE_SIDE
+
+    def read(self) -> np.ndarray:
+        try:
+            image = read_image(self.source, self.finder.channels)
+        except ImageError as error:
+            raise ImageError(error.reason, self.name) from None
+        return portrait(image, self.box) if self.box else image
+
+    def crop(self, template: Template) -> Crop:
+        return self.crops([template])[template]
+
+    def crops(self, templates: Collection[Template]) -> dict[Template, Crop]:
+        """Its face, aligned to each template, from one decoding."""
+        if self.kept_crops.keys() >= set(templates):
+            return self.kept_crops
+        image = self.read()
+        try:
+            if self.is_aligned:
+                return {template: self._as_aligned(image, template) for template in templates}
+            self.face = self.face or self._find(image)
+        except ImageError as error:
+            raise type(error)(error.reason, self.name) from None
+        return {template: align(image, self.face.landmarks, template) for template in templates}
+
+    def check_template(self, template: Template) -> None:
+        if self.aligned_set:
+            self.aligned_set.require(self.warp_from or template, "the model")
+
+    def _find(self, image: np.ndarray) -> Face:
+        finder = self.finder
+        try:
+            if finder.landmarks:
+                return face_with(self.landmarks, image)
+            face = find_face(image, finder.yunet, finder.face, may_turn=not finder.upright)
+            if self.box and not is_in_box(face, image):
+                raise NoFaceError("no face was found in its box")
+        except NoFaceError:
+            if not finder.default_crop:
+                raise
+            return default_face(image)
         return face
 
-    def _read(self, photo: Path, template: Template) -> AlignedFace:
-        image = self._images[photo] if photo in self._images else read_image(photo)
-        if not (self._locator and photo in self._raw):
-            given = self._finding.realign_from or template
-            face = as_aligned(photo, image, given, self._stored.get(photo))
-            return face if given == template else realign(face, template)
-        if box := self._boxes.get(photo):
-            image = portrait(image, box)
-        if photo not in self._located:
-            try:
-                found = self._locator.locate(photo, image)
-                if box and not is_in_box(found, image):
-                    raise NoFaceError(photo, "no face was found in its box")
-                self._located[photo] = found
-            except NoFaceError:
-                if not self._finding.default_crop:
-                    raise
-                self._located[photo] = None
-        landmarks = self._located[photo]
-        return align(image, default_landmarks(image) if landmarks is None else landmarks, template)
-
-    def used_default_crop(self, photo: Path) -> bool:
-        """Whether no face was found in a photo that was read, so that its middle was taken."""
-        return photo in self._located and self._located[photo] is None
+    def _as_aligned(self, image: np.ndarray, template: Template) -> Crop:
+        self.check_template(template)
+        given, (height, width) = self.warp_from or template, image.shape[:2]
+        if (width, height) != (given.width, given.height):
+            raise ImageError(f"it is {width}×{height}, so it is not aligned to {given.name}")
+        crop = Crop(image, np.array(given.points) if self.landmarks is None else self.landmarks)
+        self.face = Face((0, 0, width, height), crop.landmarks)
+        return crop if given == template else realign(crop, template)
 
 
-def as_aligned(
-    photo: Path, image: np.ndarray, template: Template, landmarks: list[float] | None = None
-) -> AlignedFace:
-    """An image that is said to be aligned. Failing its own landmarks, it has the template's."""
-    if image.shape[:2] != (template.height, template.width):
-        size = f"{image.shape[1]}×{image.shape[0]}"
-        raise PhotoError(photo, f"it is {size}, so it is not aligned to {template.name}")
-    return AlignedFace(image, np.reshape(landmarks or template.points, (5, 2)))
-
-
-@lru_cache(maxsize=2)
-def _landmarks_in(faces: AlignedSet) -> dict[Path, list[float]]:
-    return {faces.root / face.file: face.landmarks for face in faces.faces()}
+def stored_photos(aligned_set: AlignedSet, faces: Sequence[StoredFace]) -> list[Photo]:
+    """Some faces of an aligned set, with their own landmarks."""
+    finder, paths = FaceFinder(), [aligned_set.root / face.file for face in faces]
+    return [
+        Photo(path, path, finder, np.reshape(face.landmarks, (5, 2)), aligned_set)
+        for path, face in zip(paths, faces, strict=True)
+    ]

@@ -7,3 +7,9 @@ class InputError(Exception):
 
 class DivergedError(Exception):
     """Training reached a loss that it cannot recover from."""
+
+
+def described(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return f"Memory ran out. {error}" if isinstance(error, MemoryError) else str(error)

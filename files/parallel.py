@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,7 +17,7 @@ R = TypeVar("R")
 def thread_count(asked: int | None = None) -> int:
     """The cores that this process may use, or fewer if asked."""
     if asked is not None and asked < 1:
-        raise InputError("--threads must be at least 1.")
+        raise InputError(f"{argument('threads')} must be at least 1.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(asked or cores or 1, cores or 1)
 

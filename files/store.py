@@ -2,11 +2,14 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from patchface.files.errors import InputError
+
+T = TypeVar("T")
 
 _SECONDS_BETWEEN_COMMITS = 1.0
 
@@ -24,10 +27,9 @@ class Store:
         row = self._database.execute("SELECT value FROM items WHERE key = ?", (key,)).fetchone()
         return self._pending.get(key, row and row[0])
 
-    def keys(self) -> set[str]:
-        return {key for (key,) in self._database.execute("SELECT key FROM items")} | {
-            *self._pending
-        }
+    def items(self) -> Iterator[tuple[str, bytes]]:
+        """Those that are committed."""
+        return self._database.execute("SELECT key, value FROM items")
 
     def put(self, key: str, value: bytes) -> None:
         self._pending[key] = value
@@ -52,3 +54,25 @@ def open_store(path: Path) -> Iterator[Store]:
                 store.commit()
     except sqlite3.Error as error:
         raise InputError(f"{path}: {error}. It only saves time, so it can be deleted.") from None
+
+
+def remembered(
+    path: Path,
+    keys: Sequence[str],
+    items: Sequence[T],
+    compute: Callable[[list[T]], Generator[bytes | None, None, None]],
+) -> Iterator[bytes | None]:
+    """Each item's value, from the store or else from `compute`, which gives None for a failure."""
+    with open_store(path) as store:
+        wanted = {key: x for key, x in zip(keys, items, strict=True) if store.get(key) is None}
+        if wanted:
+            with closing(compute(list(wanted.values()))) as values:
+                for key, value in zip(wanted, values, strict=True):
+                    if value is not None:
+                        store.put(key, value)
+        yield from map(store.get, keys)
+
+
+def remembered_number(path: Path, key: str, measure: Callable[[], float]) -> float:
+    (value,) = remembered(path, [key], [key], lambda keys: (b"%r" % measure() for _ in keys))
+    return float(value or "nan")

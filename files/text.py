@@ -27,13 +27,17 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     write_file(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def read_manifest(path: Path, version: int, build: Callable[[dict[str, Any]], T]) -> T:
-    """Build an object from a JSON file whose `format` is `version`."""
+def read_manifest(
+    path: Path, versions: int | tuple[int, ...], build: Callable[[dict[str, Any]], T]
+) -> T:
+    """Build an object from a JSON file whose `format` is one of `versions`."""
+    known = (versions,) if isinstance(versions, int) else versions
     try:
         fields = json.loads(read_text(path, _MAX_MANIFEST))
-        if fields["format"] != version:
+        if fields["format"] not in known:
             raise InputError(
-                f"{path} has format {fields['format']}, and this patchface reads format {version}."
+                f"{path} has format {fields['format']}, and this patchface reads up to "
+                f"{max(known)}."
             )
         return build(fields)
     except KeyError as error:

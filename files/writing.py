@@ -1,16 +1,20 @@
 """Writes that leave the old content or the new, never a part of either."""
 
+import logging
+import math
 import os
 import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from patchface.files.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def _scratch_beside(path: Path) -> Path:
@@ -79,3 +83,29 @@ def exclusive(lock: Path) -> Iterator[None]:
         raise InputError(f"Another patchface is at work in {lock.parent}.") from None
     with held:
         yield
+
+
+@contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """Have a folder to oneself. If it is new, a failure that leaves nothing in it removes it."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    with exclusive(folder / ".lock"):
+        try:
+            yield
+        except Exception:
+            if new and is_vacant(folder):
+                shutil.rmtree(folder)
+                with suppress(OSError):
+                    for parent in new[1:]:
+                        parent.rmdir()
+            raise
+
+
+def announce_disk(work: str, needed: float, folder: Path) -> None:
+    free = shutil.disk_usage(folder).free
+    level = logging.WARNING if needed > free else logging.INFO
+    log.log(level, "%s needs about %s of disk, and %s is free.", work, _size(needed), _size(free))
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"

@@ -12,6 +12,7 @@ import jinja2
 
 from patchface import prototxt_templates
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 from patchface.gen.architectures import Architecture
 from patchface.gen.recipes import (
     CASIA_PEOPLE,
@@ -24,7 +25,7 @@ from patchface.gen.recipes import (
 )
 from patchface.gen.settings import Data, Settings
 from patchface.gen.windows import windows_of
-from patchface.nets.costs import caffe_training_bytes
+from patchface.nets.costs import caffe_training_bytes, weight_bytes
 from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import active_layers, parse_net, quoted
 from patchface.nets.schema import TEST, TRAIN
@@ -49,6 +50,14 @@ class Rendering:
     passes: int
     """The solver's `iter_size`: a step takes this many passes of `batch // passes` images."""
     training_bytes: int
+    snapshot_bytes: int
+    """The weights, and as much again for their momentum."""
+    model_bytes: int
+
+    @property
+    def kept_bytes(self) -> int:
+        """What a run leaves on the disk: each stage's last snapshot and model, and an int8 copy."""
+        return len(self.stages) * (self.snapshot_bytes + self.model_bytes) + self.model_bytes // 4
 
     def __str__(self) -> str:
         steps = " + ".join(f"{stage.iterations:,}" for stage in self.stages)
@@ -67,7 +76,9 @@ def render(architecture: Architecture, settings: Settings, data: Data, folder: P
     size, batch = settings.size or architecture.size, recipe.batch
     classes = settings.classes or data.people or CASIA_PEOPLE
     if classes < (data.people or 0):
-        raise InputError(f"{data.root} trains {data.people} people, more than --classes {classes}.")
+        raise InputError(
+            f"{data.root} trains {data.people} people, more than {argument('classes', classes)}."
+        )
     short = math.ceil(recipe.modern.epochs * data.images / batch) if recipe.modern else None
     stages = recipe.stages(settings.iterations or short)
     width = round(size * (data.framing or architecture).aspect)
@@ -109,13 +120,17 @@ def render(architecture: Architecture, settings: Settings, data: Data, folder: P
     if batch < smallest:
         raise InputError(f"{architecture.name} has BatchNorm, which needs a batch of 2 or more.")
     for passes in (n for n in range(1, batch // smallest + 1) if batch % n == 0):
-        needed = _training_bytes(net(stages[-1], passes), tested=test_batch > 0)
+        definition = parse_net(net(stages[-1], passes))
+        train = build_graph(active_layers(definition, TRAIN))
+        test = build_graph(active_layers(definition, TEST)) if test_batch else None
+        needed = caffe_training_bytes(train, test)
         if needed <= settings.memory * 1e9 * _USABLE_MEMORY:
             break
     else:
         raise InputError(
             f"A batch of {batch} does not fit {settings.memory:g} GB in any equal passes: the "
-            f"smallest needs {needed / 1e9:.1f} GB. Choose another --batch, --width or --memory."
+            f"smallest needs {needed / 1e9:.1f} GB. Choose another {argument('batch')}, "
+            f"{argument('width')} or {argument('memory')}."
         )
 
     for stage in stages:
@@ -123,25 +138,31 @@ def render(architecture: Architecture, settings: Settings, data: Data, folder: P
         files[f"{stage.file_prefix}solver.prototxt"] = _fill(
             "parts/solver.j2", context | {"stage": stage, "batch": batch, "passes": passes}
         )
-    return Rendering(files, stages, (width, size), classes, batch, passes, needed)
+    return Rendering(
+        files,
+        stages,
+        (width, size),
+        classes,
+        batch,
+        passes,
+        needed,
+        2 * weight_bytes(train),
+        weight_bytes(deploy),
+    )
 
 
 def _check(settings: Settings, data: Data, recipe: Recipe) -> None:
     if settings.stock_layers and (recipe.modern or data.targets or settings.jitter):
         raise InputError(
-            "The modern recipe, --teacher and --jitter need Python layers, which --stock-layers "
-            "and Caffe on several GPUs rule out. PyTorch trains them on several GPUs."
+            f"The modern recipe, {argument('teacher')} and {argument('jitter')} need Python "
+            "layers, "
+            f"which {argument('stock_layers')} and Caffe on several GPUs rule out. PyTorch trains "
+            "them on several GPUs."
         )
     if settings.label_weight and not data.targets:
-        raise InputError("--label-weight goes with --teacher.")
+        raise InputError(f"{argument('label_weight')} goes with {argument('teacher')}.")
     if data.people == 1 and (settings.label_weight or not data.targets):
         raise InputError(f"{data.root} has 1 person to train on. Learning people takes at least 2.")
-
-
-def _training_bytes(text: str, *, tested: bool) -> int:
-    net = parse_net(text)
-    test = build_graph(active_layers(net, TEST)) if tested else None
-    return caffe_training_bytes(build_graph(active_layers(net, TRAIN)), test)
 
 
 def _fill(template: str, context: dict[str, object]) -> str:
@@ -159,11 +180,16 @@ def is_edited(text: str) -> bool:
     return bool(found) and found + rest != _seal(body)
 
 
+def resealed(text: str) -> str:
+    body, found, _ = text.rpartition(_SEAL)
+    return body + _seal(body) if found else text
+
+
 def _seal(text: str) -> str:
     return f"{_SEAL}{zlib.crc32(text.encode()):08x}\n"
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """JSON is easier to read between single quotes, but a path in it must be escaped."""
     return quoted(text) if '"file"' in text else f"'{text}'"
 
@@ -177,7 +203,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["quoted"] = quoted
     environment.filters["json"] = json.dumps
-    environment.filters["literal"] = _literal
+    environment.filters["literal"] = literal
     environment.filters["number"] = lambda value: f"{value:.6g}"
     environment.filters["ceil"] = math.ceil
     return environment

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 from patchface.gen.architectures import Architecture
 from patchface.gen.recipes import CASIA_IMAGES, MODERN, TITAN_X_GIGABYTES, Recipe
 
@@ -51,11 +52,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
-            value, option = getattr(self, name), f"--{name.replace('_', '-')}"
+            value = getattr(self, name)
             if value is not None and not low <= value <= high:
-                raise InputError(f"{option} must be from {low} to {high:,}, not {value}.")
+                raise InputError(f"{argument(name)} must be from {low} to {high:,}, not {value}.")
         if self.recipe not in (None, "paper", "modern"):
-            raise InputError(f"--recipe is paper or modern, not {self.recipe!r}.")
+            raise InputError(f"{argument('recipe')} is paper or modern, not {self.recipe!r}.")
 
     def recipe_of(self, architecture: Architecture, *, taught: bool = False) -> Recipe:
         is_modern = self.recipe == "modern" or (taught and not self.recipe)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 from patchface.gen.architectures import PATCH_SIDE, Architecture
 from patchface.gen.settings import Framing, Settings
 
@@ -38,7 +39,9 @@ def windows_of(
         most = "one patch at most" if architecture.may_crop else "no patches"
         raise InputError(f"{architecture.name} takes {most}.")
     if settings.jitter and not corners:
-        raise InputError(f"--jitter moves patches, and this {architecture.name} has none.")
+        raise InputError(
+            f"{argument('jitter')} moves patches, and this {architecture.name} has none."
+        )
     last = architecture.size - PATCH_SIDE
     for x, y in corners:
         if not (0 <= x <= last and 0 <= y <= last):

@@ -24,10 +24,14 @@ def multiply_adds(node: Node) -> int:
     return 0
 
 
+def weight_bytes(graph: Graph) -> int:
+    return _BYTES * sum(prod(shape) for node in graph.nodes for shape in node.weight_shapes)
+
+
 def caffe_training_bytes(train: Graph, test: Graph | None = None) -> int:
     """The buffers that Caffe's own layers and SGD solver allocate, without the program itself."""
     # Each weight has a value, a gradient and a momentum.
-    numbers = 3 * sum(prod(shape) for node in train.nodes for shape in node.weight_shapes)
+    numbers = 3 * weight_bytes(train) // _BYTES
     numbers += sum(_buffers(node, backward=True) for node in train.nodes)
     # A blob with several readers is split, and each reader gets a gradient of its own.
     numbers += sum(

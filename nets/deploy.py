@@ -3,6 +3,7 @@
 from math import prod
 
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 from patchface.nets.graph import Blob, Graph, build_graph
 from patchface.nets.prototxt import active_layers
 from patchface.nets.schema import TEST, LayerParameter, Message, NetParameter
@@ -66,11 +67,15 @@ def _for_one_face(original: Message) -> Message:
 def _default_feature(graph: Graph) -> Blob:
     if len(graph.outputs) != 1:
         names = ", ".join(blob.name for blob in graph.outputs)
-        raise InputError(f"The net has several outputs ({names}). Name one with --feature.")
+        raise InputError(
+            f"The net has several outputs ({names}). Name one with {argument('feature')}."
+        )
     blob = graph.outputs[0]
     if graph.producer[blob].kind == "Softmax":
         classifier = graph.producer[graph.producer[blob].inputs[0]]
         if classifier.kind != "InnerProduct":
-            raise InputError("The net ends in a softmax. Name its embedding with --feature.")
+            raise InputError(
+                f"The net ends in a softmax. Name its embedding with {argument('feature')}."
+            )
         blob = classifier.inputs[0]
     return blob

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchface.files.errors import InputError
+from patchface.files.naming import argument, command
 from patchface.files.text import read_text
 from patchface.nets.geometry import python_settings
 from patchface.nets.graph import blaming
@@ -30,14 +31,14 @@ def read_image_list(layer: Message) -> tuple[list[str], list[int]]:
     if not source.is_file():
         raise InputError(
             f"Layer {layer.name!r} reads {source}, which is not found from {Path.cwd()}. "
-            "`make prepare` or `patchface prepare` writes such lists."
+            f"`make prepare` or {command('prepare')} writes such lists."
         )
     paths, labels = [], []
     for number, line in enumerate(read_text(source).removesuffix("\n").split("\n"), 1):
         if not (match := _LINE.fullmatch(line)):
             raise InputError(
                 f"{source}, line {number}: Caffe needs a path, one space and a whole number, not "
-                f"{line[:80]!r}. `patchface prepare` reads other lists and writes this form."
+                f"{line[:80]!r}. {command('prepare')} reads other lists and writes this form."
             )
         paths.append(param.root_folder + match[1])
         labels.append(int(match[2]))
@@ -58,7 +59,8 @@ class LabelLimit:
     def error(self, where: str, label: int) -> InputError:
         return InputError(
             f"{where}: label {label} is outside 0 to {self.size - 1}, the classes of "
-            f"{self.layer!r}. Generate the net for this data, with --data or --classes."
+            f"{self.layer!r}. Generate the net for this data, with {argument('data')} or "
+            f"{argument('classes')}."
         )
 
 

@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from patchface.files.errors import InputError
 from patchface.files.writing import write_pieces
 from patchface.nets.graph import Graph
-from patchface.nets.schema import SolverState
+from patchface.nets.schema import Message, SolverState
 from patchface.nets.weights import (
     Weights,
     all_finite,
@@ -45,16 +46,38 @@ def weights_path(state: Path) -> Path:
     return state.with_suffix(".caffemodel")
 
 
+def iteration_of(state: Path) -> int:
+    return int(state.stem.rpartition("_")[2])
+
+
+def weights_named_in(state: Path) -> Path:
+    return _named_weights(read_binary(state, SolverState, ".solverstate"))
+
+
+def _named_weights(state: Message) -> Path:
+    return Path(os.fsdecode(state.learned_net).replace("\0", ""))
+
+
+def weights_of(state: Path, named: Path) -> Path:
+    """The weights beside a state come before those that it names, so that a run can be copied."""
+    return next((x for x in (state.parent / named.name, weights_path(state)) if x.is_file()), named)
+
+
 def read_snapshot(path: Path) -> Snapshot:
     state = read_binary(path, SolverState, ".solverstate")
     # Caffe writes this field last, so a file cut between two blobs lacks it.
     if not state.HasField("current_step"):
         raise InputError(f"{path} is not a whole .solverstate.")
-    # The weights beside the state come first, so that a run's folder can be copied or moved.
-    named = Path(os.fsdecode(state.learned_net).replace("\0", ""))
-    weights = read_weights(beside if (beside := path.parent / named.name).is_file() else named)
+    weights = read_weights(weights_of(path, _named_weights(state)))
     history = [to_array(blob, path) for blob in state.history]
     return Snapshot(state.iter, state.current_step, weights, history)
+
+
+def copy_state(state: Path, copy: Path, weights: Path) -> None:
+    """The copy names these weights. Of a field that is given twice, protobuf takes the last."""
+    write_pieces(
+        copy, [state.read_bytes(), SolverState(learned_net=str(weights)).SerializeToString()]
+    )
 
 
 def write_snapshot(prefix: str, graph: Graph, snapshot: Snapshot) -> Path:
@@ -71,17 +94,22 @@ def write_snapshot(prefix: str, graph: Graph, snapshot: Snapshot) -> Path:
     return path
 
 
-def saved_iterations(prefix: str) -> list[int]:
-    found = glob.glob(f"{glob.escape(prefix)}_iter_*.solverstate")  # noqa: PTH207
-    matches = (re.fullmatch(r"_iter_(\d+)\.solverstate", name[len(prefix) :]) for name in found)
-    return sorted(int(match[1]) for match in matches if match)
+def saved_states(prefixes: Iterable[str]) -> dict[int, Path]:
+    """Each iteration's .solverstate, in order."""
+    found = {}
+    for prefix in prefixes:
+        for name in glob.glob(f"{glob.escape(prefix)}_iter_*.solverstate"):  # noqa: PTH207
+            if match := re.fullmatch(r"_iter_(\d+)\.solverstate", name[len(prefix) :]):
+                found[int(match[1])] = Path(name)
+    return dict(sorted(found.items()))
 
 
-def last_good_iteration(prefix: str, limit: float = np.inf) -> int | None:
+def last_whole(states: Mapping[int, Path], limit: float = np.inf) -> int | None:
     """The latest snapshot that is whole and finite. Caffe's own writes are not atomic."""
-    for iteration in (n for n in reversed(saved_iterations(prefix)) if n <= limit):
-        path = state_path(prefix, iteration)
+    for iteration in (n for n in reversed(list(states)) if n <= limit):
+        path = states[iteration]
         try:
+            weights_path(path).stat()  # those that the state names may be another run's
             snapshot = read_snapshot(path)
         except (InputError, FileNotFoundError) as error:
             log.warning("Passing over a snapshot: %s", error)

@@ -23,6 +23,15 @@ class Solver:
         return self.settings.snapshot_prefix or str(self.path.with_suffix(""))
 
     @property
+    def prefixes(self) -> tuple[str, str]:
+        """If the prefix is a folder, Caffe after 1.0 adds the solver's name to it."""
+        return self.prefix, str(Path(self.prefix, self.path.stem))
+
+    @property
+    def log(self) -> Path:
+        return Path(f"{self.prefix}.log")
+
+    @property
     def batch(self) -> int:
         """The images in one step of one process, or 0 if the net does not say."""
         for layer in self.train_layers:

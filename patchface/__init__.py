@@ -8,53 +8,55 @@ from typing import TYPE_CHECKING, Any
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 if TYPE_CHECKING:
+    from patchface.calibration.calibrate import calibrate as calibrate
     from patchface.engines.caffe.install import install_caffe as install_caffe
+    from patchface.evaluation.evaluate import evaluate_lfw as evaluate_lfw
+    from patchface.evaluation.evaluate import evaluate_pairs as evaluate_pairs
+    from patchface.evaluation.evaluate import evaluate_scores as evaluate_scores
+    from patchface.evaluation.evaluate import evaluate_ytf as evaluate_ytf
+    from patchface.faces.face import Face as Face
     from patchface.files.errors import DivergedError as DivergedError
     from patchface.files.errors import InputError as InputError
     from patchface.gen.settings import Settings as Settings
+    from patchface.inference.runtime import Runtime as Runtime
+    from patchface.model.embeddings import embed as embed
+    from patchface.model.exporting import export as export
+    from patchface.model.folder import load as load
+    from patchface.model.importing import import_model as import_model
+    from patchface.model.model import Model as Model
+    from patchface.model.verdict import Verdict as Verdict
+    from patchface.preparation.prepare import prepare as prepare
     from patchface.reproduction.reproduce import reproduce as reproduce
-    from patchface.runtime import Runtime as Runtime
-    from patchface.verifier import Verdict as Verdict
-    from patchface.verifier import Verifier as Verifier
-    from patchface.verifier import load as load
-    from patchface.workflows.calibrate import calibrate as calibrate
-    from patchface.workflows.embed import embed as embed
-    from patchface.workflows.evaluate import evaluate_lfw as evaluate_lfw
-    from patchface.workflows.evaluate import evaluate_pairs as evaluate_pairs
-    from patchface.workflows.evaluate import evaluate_scores as evaluate_scores
-    from patchface.workflows.evaluate import evaluate_ytf as evaluate_ytf
-    from patchface.workflows.exchange import export as export
-    from patchface.workflows.exchange import import_model as import_model
-    from patchface.workflows.generate import generate as generate
-    from patchface.workflows.prepare import prepare as prepare
-    from patchface.workflows.run import run as run
-    from patchface.workflows.summarise import summarise as summarise
-    from patchface.workflows.train import train as train
+    from patchface.training.generate import generate as generate
+    from patchface.training.run import run as run
+    from patchface.training.summarise import summarise as summarise
+    from patchface.training.train import train as train
 
 # Each name is imported on first use, so that a command loads only the libraries that it needs.
 _HOMES = {
     "DivergedError": "files.errors",
+    "Face": "faces.face",
     "InputError": "files.errors",
-    "Runtime": "runtime",
+    "Model": "model.model",
+    "Runtime": "inference.runtime",
     "Settings": "gen.settings",
-    "Verdict": "verifier",
-    "Verifier": "verifier",
-    "calibrate": "workflows.calibrate",
-    "embed": "workflows.embed",
-    "evaluate_lfw": "workflows.evaluate",
-    "evaluate_pairs": "workflows.evaluate",
-    "evaluate_scores": "workflows.evaluate",
-    "evaluate_ytf": "workflows.evaluate",
-    "export": "workflows.exchange",
-    "generate": "workflows.generate",
-    "import_model": "workflows.exchange",
+    "Verdict": "model.verdict",
+    "calibrate": "calibration.calibrate",
+    "embed": "model.embeddings",
+    "evaluate_lfw": "evaluation.evaluate",
+    "evaluate_pairs": "evaluation.evaluate",
+    "evaluate_scores": "evaluation.evaluate",
+    "evaluate_ytf": "evaluation.evaluate",
+    "export": "model.exporting",
+    "generate": "training.generate",
+    "import_model": "model.importing",
     "install_caffe": "engines.caffe.install",
-    "load": "verifier",
-    "prepare": "workflows.prepare",
+    "load": "model.folder",
+    "prepare": "preparation.prepare",
     "reproduce": "reproduction.reproduce",
-    "run": "workflows.run",
-    "summarise": "workflows.summarise",
-    "train": "workflows.train",
+    "run": "training.run",
+    "summarise": "training.summarise",
+    "train": "training.train",
 }
 
 if not TYPE_CHECKING:

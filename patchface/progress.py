@@ -3,11 +3,14 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -20,9 +23,6 @@ class Progress:
     def restart_clock(self) -> None:
         """Leave the time so far, which went on setting up, out of the estimate."""
         self._began = time.monotonic()
-
-    def advance(self, steps: int = 1) -> None:
-        self.update(self._done + steps)
 
     def update(self, done: int, note: str = "") -> None:
         self._done = done = min(done, self._total)
@@ -61,3 +61,13 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Progress]:
             log.info("%s: %s", title, at)
 
     yield Progress(total, done, print_line)
+
+
+def tracked(
+    title: str, results: Generator[T, None, None], total: int, done: int = 0
+) -> Generator[T, None, None]:
+    """The results as they come, with their progress shown."""
+    with closing(results), progress(title, total, done) as bar:
+        for count, result in enumerate(results, done + 1):
+            bar.update(count)
+            yield result

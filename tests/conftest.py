@@ -1,33 +1,54 @@
+from patchface.eval.report import plots
+from patchface.eval.report.plots import training_plot
 import os
+from unittest import mock
 
 import pytest
 
 import patchface
 from patchface.engines.caffe.build import find_caffe, is_available
 from patchface.gen.architectures import ARCHITECTURES
+from patchface.inference.embedding import Embedder
 
-from support import ROOT, draw_photos, in_pycaffe
+from support import ROOT, draw_photos, in_pycaffe, thumbnail_net
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(request, tmp_path_factory):
-    """Tests use the installed Caffe, and nothing else in the user's cache."""
+def private_cache(tmp_path_factory):
+    """Tests touch nothing in the user's cache, and find no Caffe unless they ask for it."""
+    users = dict(os.environ)
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PATCHFACE_DETECTOR", raising=False)
         patch.setenv("HF_HUB_OFFLINE", "1")
-        if is_available():
-            patch.setenv("CAFFE", str(find_caffe().program))
-        else:
-            patch.delenv("CAFFE", raising=False)
+        patch.setenv("CAFFE", "use the fixture `caffe`")
         patch.setenv("PATCHFACE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield users
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_loss_plots():
+    """A plot takes longer than most tests' training."""
+    with mock.patch.object(plots, "training_plot", return_value=b""):
         yield
 
 
+@pytest.fixture
+def loss_plots(no_loss_plots, monkeypatch):
+    monkeypatch.setattr(plots, "training_plot", training_plot)
+
+
 @pytest.fixture(scope="session")
-def caffe(private_cache):
-    if "CAFFE" not in os.environ:
-        pytest.skip("stock Caffe installs on x86-64 Linux only")
-    return find_caffe()
+def installed_caffe(private_cache):
+    with mock.patch.dict(os.environ, private_cache, clear=True):
+        if not is_available():
+            pytest.skip("stock Caffe installs on x86-64 Linux only")
+        return find_caffe()
+
+
+@pytest.fixture
+def caffe(installed_caffe, monkeypatch):
+    monkeypatch.setenv("CAFFE", str(installed_caffe.program))
+    return installed_caffe
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +57,12 @@ def shared():
     if not (folder / "lfw" / "pairs.txt").exists():
         pytest.skip("needs LFW, YuNet and MobileFaceNet, which are not part of the project")
     return folder
+
+
+@pytest.fixture(scope="session")
+def yunet(shared):
+    """The detector that users download."""
+    return shared / "models/face_detection_yunet_2023mar.onnx"
 
 
 @pytest.fixture(scope="session")
@@ -67,12 +94,12 @@ def architecture(request):
 
 
 @pytest.fixture(scope="session")
-def model(caffe, tmp_path_factory):
+def model(installed_caffe, tmp_path_factory):
     """A narrow Joint-Res with random weights."""
     folder = tmp_path_factory.mktemp("model")
     patchface.generate("joint-res", folder, settings=patchface.Settings(width=0.125, size=64))
     net, weights = folder / "deploy.prototxt", folder / "random.caffemodel"
-    in_pycaffe(caffe, "randomised", [(net.read_text(), str(weights))])
+    in_pycaffe(installed_caffe, "randomised", [(net.read_text(), str(weights))])
     return patchface.import_model(
         folder / "narrow",
         net=net,
@@ -102,3 +129,38 @@ def mobilefacenet(shared, tmp_path_factory):
         mean=127.5,
         scale=1 / 128,
     ).folder
+
+
+@pytest.fixture(scope="session")
+def crowd(tmp_path_factory):
+    """Sixteen people of three photos, and their landmarks."""
+    return draw_photos(tmp_path_factory.mktemp("crowd"), people=16, each=3)
+
+
+@pytest.fixture(scope="session")
+def nets(tmp_path_factory):
+    """Two models of different templates, whose features are thumbnails of 2×2 and 8×8."""
+    folder = tmp_path_factory.mktemp("nets")
+    return [
+        patchface.import_model(folder / template, **thumbnail_net(folder, template, *sizes)).folder
+        for template, sizes in (("arcface-112", (28, 2)), ("seeta-256", (32, 8)))
+    ]
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Fills with the network's name and the photo, each time that a network runs on a photo."""
+    seen, rows = [], Embedder.rows
+
+    def watched(self, networks, photos, **options):
+        seen.extend((network.name, photo.name) for network in networks for photo in photos)
+        return rows(self, networks, photos, **options)
+
+    monkeypatch.setattr(Embedder, "rows", watched)
+    return seen
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.getreports("passed"):
+        for name, text in report.user_properties:
+            terminalreporter.write_line(f"{name}: {report.nodeid}: {text}")

@@ -1,17 +1,27 @@
 """What tests share: faces, small nets, and ways to run commands and pycaffe."""
 
+import atexit
+import io
+import logging
 import pickle
 import re
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
+import pytest
+from layer_cases import layer, pool
 
+from patchface.cli import main
 from patchface.faces.alignment import TEMPLATES
-from patchface.faces.probes import draw_face
+from patchface.faces.synthetic import draw_face
+from patchface.nets.schema import NetParameter
 
 ROOT = Path(__file__).parent.parent
 SEETA = TEMPLATES["seeta-256"]
@@ -108,26 +118,73 @@ def command(*arguments):
     return [sys.executable, "-m", "patchface", *map(str, arguments)]
 
 
-def cli(*arguments, status=0, **options):
-    result = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
+def thumbnail_net(folder, template, side, cells):
+    """The arguments of `import_model` for a net whose features are a thumbnail."""
+    shape = f"input_param {{ shape {{ dim: 1 dim: 3 dim: {side} dim: {side} }} }}"
+    window = f"pool: AVE kernel_size: {side // cells} stride: {side // cells}"
+    net, weights = folder / f"{cells}.prototxt", folder / f"{cells}.caffemodel"
+    net.write_text(layer("Input", shape, "", "x") + pool(window) + layer("Scale", "", "y", "z"))
+    ones = {"name": "z", "blobs": [{"shape": {"dim": [3]}, "data": [1, 1, 1]}]}
+    weights.write_bytes(NetParameter(layer=[ones]).SerializeToString())
+    preprocessing = {"template": template, "channels": "bgr", "mean": 128, "scale": 0.01}
+    return {"net": net, "weights": weights, **preprocessing}
+
+
+def contents(folder):
+    """Every file below a folder, apart from locks."""
+    files = (x for x in folder.rglob("*") if x.is_file() and not x.name.endswith(".lock"))
+    return {x.relative_to(folder): x.read_bytes() for x in files}
+
+
+def cli(*arguments, status=0, cwd=".", **options):
+    """Run a command: in a new process if there are options for one, and else, quicker, in this."""
+    if options:
+        options |= {"cwd": cwd, "capture_output": True, "text": True}
+        result = subprocess.run(command(*arguments), **options)
+    else:
+        with chdir(cwd):
+            result = _in_this_process(["patchface", *map(str, arguments)])
     assert result.returncode == status, result.stderr
     assert "Traceback" not in result.stderr
     return result
 
 
+def _in_this_process(argv):
+    logger = logging.getLogger("patchface")
+    level = logger.level
+    with (
+        mock.patch.object(sys, "argv", argv),
+        mock.patch.multiple(logger, handlers=[], propagate=True),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    logger.setLevel(level)
+    return subprocess.CompletedProcess(argv, ended.value.code, out.getvalue(), errors.getvalue())
+
+
+@cache
+def _pycaffe(caffe):
+    process = subprocess.Popen(
+        [caffe.python, ROOT / "tests/pycaffe/calls.py"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=caffe.environment(threads=1) | {"GLOG_minloglevel": "2"},
+    )
+    atexit.register(process.communicate)
+    return process
+
+
 def in_pycaffe(caffe, function, *arguments):
     """Call a function of tests/pycaffe/calls.py inside Caffe's own Python."""
+    process = _pycaffe(caffe)
     with tempfile.TemporaryDirectory() as folder:
-        answer = Path(folder, "answer")
-        result = subprocess.run(
-            [caffe.python, ROOT / "tests/pycaffe/calls.py", answer],
-            input=pickle.dumps((function, arguments), protocol=4),
-            capture_output=True,
-            env=caffe.environment() | {"GLOG_minloglevel": "2"},
-        )
-        if result.returncode:
-            raise RuntimeError(result.stderr.decode()[-2000:])
-        return pickle.loads(answer.read_bytes())
+        pickle.dump((folder, str(Path.cwd()), function, arguments), process.stdin, protocol=4)
+        process.stdin.flush()
+        if process.stdout.readline() != b"0\n":
+            raise RuntimeError(Path(folder, "log").read_text()[-2000:])
+        return pickle.loads(Path(folder, "answer").read_bytes())
 
 
 def relative_error(found, expected):

@@ -5,7 +5,10 @@ from itertools import count
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+# Old enough for every runtime in use, and new enough for every operator that we emit.
+_OPSET, _IR_VERSION = 13, 7
 
 
 class Builder:
@@ -40,6 +43,16 @@ class Builder:
     ) -> str:
         stop = [at + length for at, length in zip(start, size, strict=True)]
         return self.op("Slice", value, *map(self.integers, (start, stop, axes)))
+
+    def model(self, inputs: Sequence[ValueInfoProto], output: ValueInfoProto) -> ModelProto:
+        used = {name for node in self.nodes for name in node.input}
+        constants = [constant for constant in self.constants if constant.name in used]
+        return helper.make_model(
+            helper.make_graph(self.nodes, "patchface", inputs, [output], constants),
+            producer_name="patchface",
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+        )
 
     def _constant(self, array: np.ndarray) -> str:
         name = f"{self.scope}/constant_{next(self._serial)}"

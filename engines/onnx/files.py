@@ -6,6 +6,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 
 
 def read_onnx(path: Path, *, external_data: bool) -> onnx.ModelProto:
@@ -35,7 +36,9 @@ def keep_output(model: onnx.ModelProto, name: str | None) -> str:
     """Drop every output but the named one, which may be left out if there is only one."""
     names = [value.name for value in model.graph.output]
     if name not in names and (name or len(names) != 1):
-        raise InputError(f"Name the embedding with --feature. The outputs are: {', '.join(names)}.")
+        raise InputError(
+            f"Name the embedding with {argument('feature')}. The outputs are: {', '.join(names)}."
+        )
     kept = name or names[0]
     for index in reversed(range(len(names))):
         if names[index] != kept:

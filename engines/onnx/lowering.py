@@ -3,7 +3,7 @@
 from collections import Counter
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from patchface.engines.onnx.builder import Builder
 from patchface.engines.onnx.layers import LOWERINGS, MIXES_FACES, Arrays, affine
@@ -13,9 +13,6 @@ from patchface.nets.graph import Blob, Graph, Node, blaming
 from patchface.nets.weights import Weights
 
 INPUT, OUTPUT = "data", "embedding"
-
-# Old enough for every runtime in use, and new enough for every operator that we emit.
-_OPSET, _IR_VERSION = 13, 7
 
 
 def lower(graph: Graph, weights: Weights, feature: Blob) -> ModelProto:
@@ -35,24 +32,16 @@ def lower(graph: Graph, weights: Weights, feature: Blob) -> ModelProto:
         values.update((follower.outputs[0], values[node.outputs[0]]) for follower in folded)
     builder.nodes.append(helper.make_node("Flatten", [values[feature]], [OUTPUT]))
 
-    used = {name for node in builder.nodes for name in node.input}
-    dimensions = int(np.prod(feature.shape))
-    body = helper.make_graph(
-        _pooling_first(builder),
-        "patchface",
+    _pool_first(builder)
+    return builder.model(
         [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["N", *faces.shape[1:]])],
-        [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["N", dimensions])],
-        [constant for constant in builder.constants if constant.name in used],
-    )
-    return helper.make_model(
-        body,
-        producer_name="patchface",
-        ir_version=_IR_VERSION,
-        opset_imports=[helper.make_opsetid("", _OPSET)],
+        helper.make_tensor_value_info(
+            OUTPUT, TensorProto.FLOAT, ["N", int(np.prod(feature.shape))]
+        ),
     )
 
 
-def _pooling_first(builder: Builder) -> list[NodeProto]:
+def _pool_first(builder: Builder) -> None:
     """Maxima commute, so a max-pool can go before a Max-Feature-Map, and quarter its work."""
     nodes, constants = builder.nodes, {x.name: x for x in builder.constants}
     uses = Counter(name for node in nodes for name in node.input)
@@ -72,7 +61,6 @@ def _pooling_first(builder: Builder) -> list[NodeProto]:
             pool.output[0], larger.output[0] = larger.output[0], pool.output[0]
             first.input[0] = second.input[0] = pool.output[0]
             nodes[at : at + 4] = pool, first, second, larger
-    return nodes
 
 
 def _fold_followers(node: Node, graph: Graph, weights: Weights) -> tuple[Arrays, list[Node]]:

@@ -74,13 +74,13 @@ class Quantiser:
         return points | {x.input[0] for x in sums if all(name in layers for name in x.input)}
 
     def _measure(self, names: Iterable[str], faces: np.ndarray, threads: int) -> dict[str, _Spread]:
-        probe, names = ModelProto(), sorted(names)
-        probe.CopyFrom(self._model)
-        del probe.graph.output[:]
+        observed, names = ModelProto(), sorted(names)
+        observed.CopyFrom(self._model)
+        del observed.graph.output[:]
         for name in names:
-            probe.graph.node.append(helper.make_node("Identity", [name], [f"{name}/seen"]))
-            probe.graph.output.append(helper.make_empty_tensor_value_info(f"{name}/seen"))
-        net = OpenVinoNet(probe.SerializeToString(), faces.shape[1:], "fp32", threads, 1)
+            observed.graph.node.append(helper.make_node("Identity", [name], [f"{name}/seen"]))
+            observed.graph.output.append(helper.make_empty_tensor_value_info(f"{name}/seen"))
+        net = OpenVinoNet(observed.SerializeToString(), faces.shape[1:], "fp32", threads, 1)
         seen = defaultdict(list)
         for face in faces:
             for name, tensor in zip(names, net.outputs(face), strict=True):

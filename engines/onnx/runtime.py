@@ -7,8 +7,9 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 
-from patchface.files.compiled import core, requests_for
+from patchface.engines.onnx.compiling import core, requests_for
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 from patchface.nets.geometry import Shape
 
 VERSION: str = ov.get_version()
@@ -49,7 +50,10 @@ class OpenVinoNet:
         self, onnx: bytes, face: Shape, precision: str, threads: int, callers: int
     ) -> None:
         if not has(precision):
-            raise InputError(f"This CPU has no {precision}. Use --precision fp32, or leave it out.")
+            raise InputError(
+                f"This CPU has no {precision}. Use {argument('precision', 'fp32')}, or leave it "
+                "out."
+            )
         try:
             model = core().read_model(onnx)
             model.reshape([1, *face])

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from patchface.engines.torch.process_group import local_size
 from patchface.engines.torch.sources import open_source
-from patchface.engines.torch.team import local_size
 from patchface.files.errors import InputError
 from patchface.files.parallel import in_order
 from patchface.nets.geometry import Shape, require

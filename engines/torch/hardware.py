@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import torch
 
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
@@ -44,7 +45,10 @@ def settle_precision(precision: str, device: torch.device) -> str:
     if precision not in DTYPES:
         raise InputError(f"The precision must be fp32, bf16 or auto, not {precision!r}.")
     if precision == "bf16" and device.type == "cuda" and not has_bf16(device):
-        raise InputError(f"{torch.cuda.get_device_name(device)} has no bf16. Use --precision fp32.")
+        raise InputError(
+            f"{torch.cuda.get_device_name(device)} has no bf16. Use "
+            f"{argument('precision', 'fp32')}."
+        )
     return precision
 
 

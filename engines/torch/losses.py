@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from patchface.engines.job import SATURATED_LOSS
+from patchface.engines.curves import SATURATED_LOSS
 from patchface.engines.torch.layers import Context, Forward, lowers
 from patchface.nets.geometry import axis_of
 from patchface.nets.graph import Node

@@ -13,7 +13,7 @@ from patchface.engines.job import Job
 from patchface.engines.torch.blobs import Blobs
 from patchface.engines.torch.fed_graph import FedGraph
 from patchface.engines.torch.net import Net
-from patchface.engines.torch.team import Team
+from patchface.engines.torch.process_group import ProcessGroup
 from patchface.engines.torch.updates import Updater, learning_rate
 from patchface.files.errors import DivergedError, InputError
 from patchface.nets.snapshots import Snapshot, read_snapshot, write_snapshot
@@ -22,23 +22,23 @@ from patchface.nets.weights import Weights, all_finite, match_weights, read_weig
 
 class TorchSolver:
     def __init__(
-        self, job: Job, team: Team, device: torch.device, dtype: torch.dtype, decoders: int
+        self, job: Job, group: ProcessGroup, device: torch.device, dtype: torch.dtype, decoders: int
     ) -> None:
         self.settings = settings = job.solver.settings
-        self._prefix, self._team, self._device = job.solver.prefix, team, device
+        self._prefix, self._group, self._device = job.solver.prefix, group, device
         self._dtype, self._decoders = dtype, decoders
         # A snapshot holds no random state, so a solver without a seed is given a fixed one.
         self._seed = max(settings.random_seed, 0)
-        self.passes, _ = team.share(settings.iter_size)
+        self.passes, _ = group.share(settings.iter_size)
         self.train = FedGraph(
             job.solver.train_layers,
             (self._seed, 0),
-            lambda batch: team.cut(batch, settings.iter_size),
+            lambda batch: group.cut(batch, settings.iter_size),
             training=True,
         )
         self.tests = [
             FedGraph(layers, (self._seed, 1 + index), training=False)
-            for index, layers in enumerate(job.solver.test_layers if team.rank == 0 else ())
+            for index, layers in enumerate(job.solver.test_layers if group.rank == 0 else ())
         ]
         self.blobs = Blobs(device)
         self._load(job)
@@ -47,7 +47,7 @@ class TorchSolver:
         if not self._net.learned:
             raise InputError("The net has nothing to learn: no loss reaches a blob with a rate.")
         self._shared = None
-        if team.size > 1:
+        if group.size > 1:
             self._shared = DistributedDataParallel(self._net, gradient_as_bucket_view=True)
         module = self._net if self._shared is None else self._shared
         self._forward = torch.compile(module, dynamic=False) if job.compile else module
@@ -60,7 +60,7 @@ class TorchSolver:
 
     def _load(self, job: Job) -> None:
         """Fill the blobs and the history on the first process, and copy them to the rest."""
-        graph, leads = self.train.graph, self._team.rank == 0
+        graph, leads = self.train.graph, self._group.rank == 0
         snapshot = read_snapshot(job.snapshot) if job.snapshot and leads else None
         weights: Weights = {}
         if snapshot and job.snapshot:
@@ -78,15 +78,15 @@ class TorchSolver:
         counts = (snapshot.iteration, snapshot.rate_step) if snapshot else (0, 0)
         position = torch.tensor(counts, device=self._device)
         values = (blob.value for blob in self.blobs.learnable)
-        self._team.follow_leader([position, *values, *self._updater.history])
+        self._group.follow_leader([position, *values, *self._updater.history])
         self.iteration: int = int(position[0])
         self._drops: int = int(position[1])
 
     def _batch_numbers(self, first: int, stop: int) -> range:
         """This process's batches in these iterations. All processes' interleave into one stream."""
-        team = self._team
-        each = self.passes * team.size
-        return range(first * each + team.rank, stop * each, team.size)
+        group = self._group
+        each = self.passes * group.size
+        return range(first * each + group.rank, stop * each, group.size)
 
     def batches(self) -> Generator[list[Tensor], None, None]:
         numbers = self._batch_numbers(self.iteration, self.settings.max_iter)
@@ -138,7 +138,7 @@ class TorchSolver:
     def snapshot(self) -> Path | None:
         """Every process calls this; the first writes, and returns the path."""
         self._pool_statistics()
-        if self._team.rank:
+        if self._group.rank:
             return None
         state = Snapshot(self.iteration, self._drops, self.blobs.weights(), self._updater.arrays())
         if not all(map(all_finite, state.weights.values())):
@@ -152,7 +152,7 @@ class TorchSolver:
         for node in self.train.graph.nodes:
             if node.kind == "BatchNorm":
                 for sums in self.blobs.of_layer[node.name]:
-                    self._team.average(sums)
+                    self._group.average(sums)
 
 
 def _generator(device: torch.device) -> torch.Generator:

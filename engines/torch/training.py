@@ -1,17 +1,16 @@
 """The training loop: Caffe's order of testing, stepping, logging and snapshotting."""
 
 import logging
-import os
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import closing
-from datetime import datetime
 from statistics import fmean
 
 import torch
 
-from patchface.engines.job import STARTED, Job, check_loss
+from patchface.engines.curves import check_loss, has_diverged
+from patchface.engines.events import Loss, Message, Output, Report, Saving, Started, Testing
+from patchface.engines.job import Job
 from patchface.engines.stopping import stop_requests
 from patchface.engines.torch.fed_graph import FedGraph
 from patchface.engines.torch.hardware import (
@@ -22,9 +21,10 @@ from patchface.engines.torch.hardware import (
     keep_freed_memory,
     settle_precision,
 )
+from patchface.engines.torch.process_group import ProcessGroup, joined, local_rank, local_size
 from patchface.engines.torch.solver import TorchSolver
-from patchface.engines.torch.team import Team, joined, local_rank, local_size
 from patchface.files.errors import InputError
+from patchface.files.naming import argument, command
 from patchface.files.parallel import thread_count
 from patchface.nets.schema import choice
 
@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 _MAX_DECODERS = 12
 
 
-def train(job: Job, report: Callable[[str], None]) -> None:
-    """Train, and pass each line of a log in Caffe's wording to `report`."""
+def train(job: Job, report: Report) -> None:
+    """Train, and report what Caffe would log."""
     device = find_device(_gpu(job))
     precision = settle_precision(job.precision, device)
     threads = max(thread_count(job.threads) // local_size(), 1)
@@ -44,20 +44,17 @@ def train(job: Job, report: Callable[[str], None]) -> None:
     if device.type == "cpu":
         keep_freed_memory()
 
-    def say(text: str) -> None:
-        report(f"I{datetime.now():%m%d %H:%M:%S.%f} {os.getpid()} torch] {text}")
-
     try:
-        with computing_on(device, threads), joined(device) as team:
-            if team.rank == 0:
-                _announce(team, device, precision, say)
-            _loop(TorchSolver(job, team, device, DTYPES[precision], decoders), team, say)
+        with computing_on(device, threads), joined(device) as group:
+            if group.rank == 0:
+                _announce(group, device, precision, report)
+            _loop(TorchSolver(job, group, device, DTYPES[precision], decoders), group, report)
     except RuntimeError as error:
         if not (isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)):
             raise
         raise InputError(
             "Memory ran out. Lower batch_size and raise iter_size to match, which "
-            "`patchface gen --memory GB` does."
+            f"{command('generate')} does if it is given {argument('memory')}."
         ) from None
 
 
@@ -65,7 +62,9 @@ def _gpu(job: Job) -> int | None:
     settings = job.solver.settings
     if job.gpus:
         if len(job.gpus) < local_size():
-            raise InputError(f"--gpu names fewer cards than the {local_size()} processes here.")
+            raise InputError(
+                f"{argument('gpus')} names fewer cards than the {local_size()} processes here."
+            )
         return job.gpus[local_rank()]
     if settings.HasField("solver_mode") and choice(settings, "solver_mode") == "GPU":
         if torch.cuda.is_available():
@@ -74,19 +73,19 @@ def _gpu(job: Job) -> int | None:
     return None
 
 
-def _announce(team: Team, device: torch.device, precision: str, say: Callable[[str], None]) -> None:
+def _announce(group: ProcessGroup, device: torch.device, precision: str, report: Report) -> None:
     where = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
     text = f"PyTorch {torch.__version__} on {where}, in {precision}"
-    text += f", with {team.size} processes sharing each step." if team.size > 1 else "."
-    say(text)
+    text += f", with {group.size} processes sharing each step." if group.size > 1 else "."
+    report(Message(text))
     if device.type == "cpu" and torch.cuda.is_available():
-        text += " There is a GPU, which --gpu 0 or GPU=0 would use."
+        text += f" There is a GPU, which {argument('gpus')} or GPU=0 would use."
     elif precision == "fp32" and has_bf16(device):
-        text += " --precision bf16 is faster here."
+        text += f" {argument('precision', 'bf16')} is faster here."
     log.info("%s", text)
 
 
-def _loop(solver: TorchSolver, team: Team, say: Callable[[str], None]) -> None:
+def _loop(solver: TorchSolver, group: ProcessGroup, report: Report) -> None:
     settings = solver.settings
     recent: deque[float] = deque(maxlen=settings.average_loss)
     first = saved = shown = solver.iteration
@@ -96,59 +95,58 @@ def _loop(solver: TorchSolver, team: Team, say: Callable[[str], None]) -> None:
         return interval > 0 and solver.iteration % interval == 0
 
     def snapshot() -> int:
-        say(f"Snapshotting solver state to binary proto file {solver.snapshot()}")
+        if state := solver.snapshot():
+            report(Saving(state))
         return solver.iteration
 
     def notify() -> None:
         log.info("Stopping with a snapshot after this step. Ctrl-C again stops now.")
 
-    say(STARTED)
+    report(Started())
     with stop_requests(notify) as stopping, closing(solver.batches()) as batches:
         while solver.iteration < settings.max_iter and not stopped:
             iteration = solver.iteration
             if is_due(settings.test_interval) and (iteration or settings.test_initialization):
-                _test(solver, say)
+                _test(solver, report)
             displays = is_due(settings.display)
             results = solver.accumulate(batches)
             # The wish to stop travels with the losses, so that all processes stop at one step.
             wish = results.new_full((1,), stopping.is_set())
-            stop, loss, *outputs = team.average(torch.cat([wish, results])).tolist()
+            stop, loss, *outputs = group.average(torch.cat([wish, results])).tolist()
             stopped = stop > 0
+            if has_diverged(loss):
+                report(Loss(iteration, loss))
             check_loss(loss, iteration)
             recent.append(loss)
             rate = solver.update()
             if displays:
                 seconds, steps = time.perf_counter() - shown_at, iteration - shown
                 pace = f"{steps / seconds:.6g} iter/s, {seconds:.6g}s/{settings.display} iters"
-                say(f"Iteration {iteration} ({pace}), loss = {fmean(recent):.6g}")
-                _say_outputs("Train", solver.train, outputs, say)
-                say(f"Iteration {iteration}, lr = {rate:.6g}")
+                report(Loss(iteration, fmean(recent), pace))
+                _report_outputs("Train", solver.train, outputs, report)
+                report(Message(f"Iteration {iteration}, lr = {rate:.6g}"))
                 shown, shown_at = iteration, time.perf_counter()
             if is_due(settings.snapshot):
                 saved = snapshot()
         if solver.iteration > saved and (stopped or settings.snapshot_after_train):
             snapshot()
     if stopped and solver.iteration < settings.max_iter:
-        say("Optimization stopped early.")
+        report(Message("Optimization stopped early."))
         raise KeyboardInterrupt
     if solver.iteration > first and is_due(settings.test_interval):
-        _test(solver, say)
-    say("Optimization Done.")
+        _test(solver, report)
+    report(Message("Optimization Done."))
 
 
-def _test(solver: TorchSolver, say: Callable[[str], None]) -> None:
+def _test(solver: TorchSolver, report: Report) -> None:
     for index, (loss, *outputs) in enumerate(solver.test()):
-        say(f"Iteration {solver.iteration}, Testing net (#{index})")
+        report(Testing(solver.iteration, index))
         if solver.settings.test_compute_loss:
-            say(f"Test loss: {loss:.6g}")
-        _say_outputs("Test", solver.tests[index], outputs, say)
+            report(Message(f"Test loss: {loss:.6g}"))
+        _report_outputs("Test", solver.tests[index], outputs, report)
 
 
-def _say_outputs(
-    phase: str, fed: FedGraph, values: list[float], say: Callable[[str], None]
-) -> None:
+def _report_outputs(phase: str, fed: FedGraph, values: list[float], report: Report) -> None:
     for index, (blob, value) in enumerate(zip(fed.reported, values, strict=True)):
         node = fed.graph.producer[blob]
-        weight = node.loss_weights[node.outputs.index(blob)]
-        weighted = f" (* {weight:.6g} = {weight * value:.6g} loss)" if weight else ""
-        say(f"    {phase} net output #{index}: {blob.name} = {value:.6g}{weighted}")
+        report(Output(phase, index, blob.name, value, node.loss_weights[node.outputs.index(blob)]))

@@ -6,7 +6,8 @@ import sys
 from typer import Typer
 
 from patchface.cli import evaluation, models, reproduction, training
-from patchface.files.errors import DivergedError, InputError
+from patchface.files.errors import DivergedError, InputError, described
+from patchface.files.naming import on_command_line
 
 
 def _group(purpose: str) -> Typer:
@@ -54,10 +55,8 @@ def main() -> None:
     logger.handlers, logger.propagate = [_ToStandardError()], False
     logger.setLevel(logging.INFO)
     try:
-        app(prog_name="patchface")
+        with on_command_line():
+            app(prog_name="patchface")
     except (InputError, DivergedError, OSError, MemoryError) as error:
-        message = f"Memory ran out. {error}" if isinstance(error, MemoryError) else str(error)
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}."
-        print(f"patchface: {message}", file=sys.stderr)
+        print(f"patchface: {described(error)}", file=sys.stderr)
         sys.exit(1 if isinstance(error, DivergedError) else 2)

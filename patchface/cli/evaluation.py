@@ -1,14 +1,18 @@
 """The commands under `patchface eval`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import patchface
+from patchface.cli import groups
 from patchface.cli import options as o
 
+_benchmark = groups.taking(groups.scoring, groups.finding, groups.runtime)
 
+
+@_benchmark
 def lfw(
     model: o.ModelFolder,
     images: Annotated[
@@ -23,41 +27,15 @@ def lfw(
     subset: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Add the accuracy on these pairs.")
     ] = None,
-    scorer: o.Scorer = None,
-    pca: o.Pca = None,
-    start: o.Start = "em",
-    mirror: o.Mirror = None,
-    aligned: o.Aligned = False,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
-    engine: o.Engine = "openvino",
-    precision: o.Precision = "auto",
-    gpu: o.OneGpu = None,
-    threads: o.Threads = None,
+    **options: Any,
 ) -> None:
     """Labeled Faces in the Wild, View 2."""
-    from patchface.model import label_of
-
-    report = patchface.evaluate_lfw(
-        model,
-        images=images,
-        out=out or Path("runs/lfw", label_of(model)),
-        pairs=pairs,
-        variations=variations,
-        attributes=attributes,
-        subsets=subset or (),
-        landmarks=landmarks,
-        detector=detector,
-        aligned=aligned,
-        scorer=scorer,
-        pca=pca,
-        start=start,
-        mirror=mirror,
-        runtime=patchface.Runtime(engine, precision, threads, gpu),
-    )
-    print(report)
+    options |= {"variations": variations, "attributes": attributes, "subsets": subset or ()}
+    out = out or _default_folder("lfw", model)
+    print(patchface.evaluate_lfw(model, images=images, pairs=pairs, out=out, **options))
 
 
+@_benchmark
 def ytf(
     model: o.ModelFolder,
     frames: Annotated[Path, Option(metavar="DIR", help="frame_images_DB, or the folder above it.")],
@@ -68,74 +46,25 @@ def ytf(
         int | None, Option(help="Frames a video (50); under patch, pairs of frames (100).")
     ] = None,
     seed: Annotated[int, Option(help="Decides the sampled frames.")] = 0,
-    scorer: o.Scorer = None,
-    pca: o.Pca = None,
-    start: o.Start = "em",
-    mirror: o.Mirror = None,
-    aligned: o.Aligned = False,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
-    engine: o.Engine = "openvino",
-    precision: o.Precision = "auto",
-    gpu: o.OneGpu = None,
-    threads: o.Threads = None,
+    **options: Any,
 ) -> None:
     """YouTube Faces."""
-    from patchface.model import label_of
-
-    report = patchface.evaluate_ytf(
-        model,
-        frames=frames,
-        splits=splits,
-        out=out or Path("runs/ytf", label_of(model)),
-        protocol=protocol,
-        samples=samples,
-        seed=seed,
-        landmarks=landmarks,
-        detector=detector,
-        aligned=aligned,
-        scorer=scorer,
-        pca=pca,
-        start=start,
-        mirror=mirror,
-        runtime=patchface.Runtime(engine, precision, threads, gpu),
-    )
-    print(report)
+    options |= {"protocol": protocol, "samples": samples, "seed": seed}
+    out = out or _default_folder("ytf", model)
+    print(patchface.evaluate_ytf(model, frames=frames, splits=splits, out=out, **options))
 
 
+@_benchmark
 def pairs(
     model: o.ModelFolder,
     file: Annotated[
         Path, Argument(metavar="PAIRS", help="Lines of a,b,same and perhaps fold; or a .bin.")
     ],
     out: o.OutFolder,
-    scorer: o.Scorer = None,
-    pca: o.Pca = None,
-    start: o.Start = "em",
-    mirror: o.Mirror = None,
-    aligned: o.Aligned = False,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
-    engine: o.Engine = "openvino",
-    precision: o.Precision = "auto",
-    gpu: o.OneGpu = None,
-    threads: o.Threads = None,
+    **options: Any,
 ) -> None:
     """Your own pairs, or an InsightFace .bin."""
-    report = patchface.evaluate_pairs(
-        model,
-        file,
-        out=out,
-        landmarks=landmarks,
-        detector=detector,
-        aligned=aligned,
-        scorer=scorer,
-        pca=pca,
-        start=start,
-        mirror=mirror,
-        runtime=patchface.Runtime(engine, precision, threads, gpu),
-    )
-    print(report)
+    print(patchface.evaluate_pairs(model, file, out=out, **options))
 
 
 def scores(
@@ -144,3 +73,9 @@ def scores(
 ) -> None:
     """The protocol alone, on scores from anywhere."""
     print(patchface.evaluate_scores(file, out=out))
+
+
+def _default_folder(benchmark: str, model: Path) -> Path:
+    from patchface.inference.network import label_of
+
+    return Path("runs", benchmark, label_of(model))

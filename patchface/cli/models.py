@@ -3,17 +3,19 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import patchface
+from patchface.cli import groups
 from patchface.cli import options as o
+from patchface.files.errors import InputError, described
 
 
 def import_model(
     out: o.OutFolder,
-    template: o.Template,
+    template: Annotated[str, Option(help=o.TEMPLATES)],
     channels: Annotated[str, Option(help="The order that the net takes: rgb, bgr or gray.")],
     mean: Annotated[str, Option(metavar="M", help="One number, or one a channel: 104,117,123.")],
     scale: Annotated[str, Option(metavar="S", help="The input is (pixel - M) * S. May be 1/128.")],
@@ -36,9 +38,10 @@ def import_model(
         scale=o.number(scale, "--scale"),
         feature=feature,
     )
-    print(f"{out}: a model whose embedding is {model.feature!r}.")
+    print(f"{out}: a model whose embedding is {model.networks[0].feature!r}.")
 
 
+@groups.taking(groups.scoring, groups.finding, groups.runtime)
 def calibrate(
     models: Annotated[
         list[Path], Argument(metavar="MODEL...", help="Several, cheapest first, make a cascade.")
@@ -50,96 +53,53 @@ def calibrate(
         ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder, or the one model itself.")],
-    scorer: o.Scorer = None,
     far: Annotated[float | None, Option(help="A false-accept rate to keep, such as 0.001.")] = None,
     loss: Annotated[
         float, Option(help="Accuracy that early stages may cost, such as 0.002.")
     ] = 0.0,
-    mirror: o.Mirror = None,
-    pca: o.Pca = None,
-    start: o.Start = "em",
     all_people: Annotated[
         bool, Option("--all-people", help="Use an aligned set's training people too.")
     ] = False,
-    aligned: o.Aligned = False,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
-    engine: o.Engine = "openvino",
-    precision: o.Precision = "auto",
-    gpu: o.OneGpu = None,
-    threads: o.Threads = None,
+    **options: Any,
 ) -> None:
     """Fit a scorer and thresholds, so that a model can give verdicts."""
-    model = patchface.calibrate(
-        models,
-        data,
-        out,
-        scorer=scorer,
-        far=far,
-        loss=loss,
-        mirror=mirror,
-        pca=pca,
-        start=start,
-        all_people=all_people,
-        aligned=aligned,
-        landmarks=landmarks,
-        detector=detector,
-        runtime=patchface.Runtime(engine, precision, threads, gpu),
-    )
-    print(f"The model is {model.folder}")
+    patchface.calibrate(models, data, out, far=far, loss=loss, all_people=all_people, **options)
+    print(f"The model is {out}")
 
 
+@groups.taking(groups.finding, groups.runtime)
 def verify(
     model: o.ModelFolder,
     a: Annotated[Path, Argument(help="A photo.")],
     b: Annotated[Path, Argument(help="Another.")],
     as_json: Annotated[
-        bool, Option("--json", help="Print same, score, threshold and stage.")
+        bool, Option("--json", help="Print the verdict, or any error, as JSON.")
     ] = False,
-    face: Annotated[
-        Literal["dominant", "central", "largest"], Option(help="Which of several faces is meant.")
-    ] = "dominant",
-    aligned: o.Aligned = False,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
-    engine: o.Engine = "openvino",
-    precision: o.Precision = "auto",
-    gpu: o.OneGpu = None,
-    threads: o.Threads = None,
+    face: o.Face = "dominant",
+    **options: Any,
 ) -> None:
     """Say whether two photos show the same person."""
-    runtime = patchface.Runtime(engine, precision, threads, gpu)
-    with patchface.load(
-        model, face=face, aligned=aligned, landmarks=landmarks, detector=detector, runtime=runtime
-    ) as verifier:
-        verdict = verifier.verify(a, b)
-    print(json.dumps(asdict(verdict)) if as_json else verdict)
+    try:
+        with patchface.load(model, face=face, **options) as loaded:
+            verdict = loaded.verify(a, b)
+    except (InputError, OSError) as error:
+        if as_json:
+            print(json.dumps({"error": described(error)}))
+        raise
+    print(json.dumps({"same": verdict.same, **asdict(verdict)}) if as_json else verdict)
 
 
+@groups.taking(groups.finding, groups.runtime)
 def embed(
     model: o.ModelFolder,
     images: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER...")],
-    out: Annotated[Path, Option(metavar="F.npz", help="Gets the arrays paths and features.")],
-    mirror: o.Mirror = False,
-    aligned: o.Aligned = False,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
-    engine: o.Engine = "openvino",
-    precision: o.Precision = "auto",
-    gpu: o.OneGpu = None,
-    threads: o.Threads = None,
+    out: Annotated[Path, Option(metavar="F.npz", help="Gets the paths, features and boxes.")],
+    mirror: o.Mirror = None,
+    face: o.Face = "dominant",
+    **options: Any,
 ) -> None:
     """Turn photos into embeddings."""
-    result = patchface.embed(
-        model,
-        images,
-        out=out,
-        mirror=bool(mirror),
-        aligned=aligned,
-        landmarks=landmarks,
-        detector=detector,
-        runtime=patchface.Runtime(engine, precision, threads, gpu),
-    )
+    result = patchface.embed(model, images, out=out, mirror=mirror, face=face, **options)
     count, dimensions = result.features.shape
     print(f"{out}: {count:,} × {dimensions} features; {len(result.skipped)} photos skipped.")
 

@@ -1,72 +1,26 @@
 """The commands that lead from photos to trained weights."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import patchface
+from patchface.cli import groups
 from patchface.cli import options as o
-from patchface.gen.recipes import TITAN_X_GIGABYTES
 
 
+@groups.taking(groups.running, groups.designing)
 def run(
     architecture: Annotated[
         str, Argument(metavar="ARCH", help="An architecture of `gen`, or cascade.")
     ],
-    data: o.Data = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, runs/ARCH.")] = None,
-    engine: o.TrainingEngine = None,
-    precision: o.TrainingPrecision = "auto",
-    gpu: o.Gpu = None,
-    batch: o.Batch = None,
-    width: o.Width = None,
-    size: o.Size = None,
-    patch: o.Patch = None,
-    iterations: o.Iterations = None,
-    rate: o.Rate = None,
-    memory: o.Memory = TITAN_X_GIGABYTES,
-    stock_layers: o.StockLayers = False,
-    seed: o.Seed = 1,
-    recipe: o.Recipe = None,
-    jitter: o.Jitter = 0,
-    teacher: o.Teacher = None,
-    label_weight: o.LabelWeight = 0,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
-    candidates: o.Candidates = 20,
-    keep: o.Keep = 8,
-    restart: o.Restart = False,
+    **options: Any,
 ) -> None:
     """Prepare, generate, train, calibrate, and report."""
-    result = patchface.run(
-        architecture,
-        data=data,
-        out=out,
-        settings=patchface.Settings(
-            batch=batch,
-            width=width,
-            size=size,
-            patches=o.corners(patch),
-            iterations=iterations,
-            rate=rate,
-            memory=memory,
-            stock_layers=stock_layers,
-            seed=seed,
-            recipe=recipe,
-            jitter=jitter,
-            label_weight=label_weight,
-        ),
-        teacher=teacher,
-        engine=engine,
-        precision=precision,
-        gpus=o.indices(gpu, "--gpu"),
-        landmarks=landmarks,
-        detector=detector,
-        candidates=candidates,
-        keep=keep,
-        restart=restart,
-    )
+    result = patchface.run(architecture, out=out, **options)
     if result.report:
         print(result.report)
     print(f"The model is {result.model.folder}")
@@ -77,6 +31,7 @@ def install_caffe() -> None:
     print(patchface.install_caffe())
 
 
+@groups.taking(groups.finding)
 def prepare(
     source: Annotated[
         str,
@@ -84,76 +39,48 @@ def prepare(
     ],
     out: o.OutFolder,
     template: Annotated[str | None, Option(help=f"{o.TEMPLATES} By default, seeta-256.")] = None,
-    aligned: Annotated[
-        bool, Option("--aligned", help="The images are already aligned to --template.")
-    ] = False,
     unlabelled: Annotated[
         bool, Option("--unlabelled", help="Take every photo in the folder, for --teacher.")
     ] = False,
-    landmarks: o.Landmarks = None,
-    detector: o.Detector = None,
     hold_out: Annotated[
         int | None, Option(help="People kept out of training. By default a tenth, up to 500.")
     ] = None,
     exclude: o.Exclude = None,
     image_format: Annotated[str, Option("--format", help="png, or jpg to save space.")] = "png",
+    allow_removals: Annotated[
+        bool,
+        Option("--allow-removals", help="Remove the faces of any number of photos that are gone."),
+    ] = False,
     threads: o.Threads = None,
+    **options: Any,
 ) -> None:
     """Detect, align, label and list faces."""
     patchface.prepare(
         source,
         out,
         template=template,
-        aligned=aligned,
         unlabelled=unlabelled,
-        landmarks=landmarks,
-        detector=detector,
         hold_out=hold_out,
         exclude=exclude,
         image_format=image_format,
+        allow_removals=allow_removals,
         threads=threads,
+        **options,
     )
 
 
+@groups.taking(groups.designing)
 def gen(
     architecture: o.Architecture,
     out: o.OutFolder,
     data: Annotated[Path | None, Option(metavar="DIR", help="The aligned set to train on.")] = None,
     classes: Annotated[int | None, Option(help="By default, the data's people.")] = None,
-    batch: o.Batch = None,
-    width: o.Width = None,
-    size: o.Size = None,
-    patch: o.Patch = None,
-    iterations: o.Iterations = None,
-    rate: o.Rate = None,
-    memory: o.Memory = TITAN_X_GIGABYTES,
-    stock_layers: o.StockLayers = False,
-    seed: o.Seed = 1,
-    recipe: o.Recipe = None,
-    jitter: o.Jitter = 0,
-    teacher: o.Teacher = None,
-    label_weight: o.LabelWeight = 0,
     relative: Annotated[bool, Option("--relative", help="Keep paths as typed.")] = False,
+    **options: Any,
 ) -> None:
     """Write an architecture's nets and solvers."""
-    settings = patchface.Settings(
-        classes=classes,
-        batch=batch,
-        width=width,
-        size=size,
-        patches=o.corners(patch),
-        iterations=iterations,
-        rate=rate,
-        memory=memory,
-        stock_layers=stock_layers,
-        seed=seed,
-        recipe=recipe,
-        jitter=jitter,
-        label_weight=label_weight,
-    )
-    rendering = patchface.generate(
-        architecture, out, data=data, settings=settings, teacher=teacher, relative=relative
-    )
+    options["settings"] = replace(options["settings"], classes=classes)
+    rendering = patchface.generate(architecture, out, data=data, relative=relative, **options)
     print(f"{out}: {rendering}")
 
 
@@ -164,32 +91,31 @@ def summary(
     print(patchface.summarise(net))
 
 
+@groups.taking(groups.training)
 def train(
     solver: Annotated[Path, Option(metavar="FILE", help="A Caffe solver.")],
-    engine: o.TrainingEngine = None,
     precision: o.TrainingPrecision = "fp32",
-    gpu: o.Gpu = None,
     weights: Annotated[
         str | None, Option(metavar="FILE", help="A .caffemodel to fine-tune; several with commas.")
     ] = None,
     snapshot: Annotated[
         Path | None, Option(metavar="FILE", help="A .solverstate to continue.")
     ] = None,
-    restart: o.Restart = False,
-    threads: o.Threads = None,
+    keep_last: Annotated[
+        bool, Option("--keep-last", help="Delete each new snapshot once a later one works.")
+    ] = False,
     compile: Annotated[bool, Option("--compile", help="With torch, use torch.compile.")] = False,
+    **options: Any,
 ) -> None:
     """Train a solver, or continue it from its last snapshot."""
     trained = patchface.train(
         solver,
-        engine=engine,
         precision=precision,
-        gpus=o.indices(gpu, "--gpu"),
         weights=weights.split(",") if weights else (),
         snapshot=snapshot,
-        restart=restart,
-        threads=threads,
+        keep_last=keep_last,
         compile=compile,
+        **options,
     )
     if trained:
         print(trained)

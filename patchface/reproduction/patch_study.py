@@ -1,121 +1,138 @@
 """The patch paper's nets: each patch alone, and the best combination of each count."""
 
-import logging
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from patchface.benchmark import Benchmark
-from patchface.cascade import Cascade
-from patchface.embedding import embed_cached, features_of
-from patchface.eval.paper_tables import combined_name, finetuned_name, single_name
-from patchface.eval.scorers import centred_cosines
-from patchface.eval.selection import misfit
-from patchface.faces.aligned_set import AlignedSet
+from patchface.eval.scoring.logistic import logistic_loss
+from patchface.eval.scoring.scorers import centred_cosines
+from patchface.eval.scoring.selection import greedy_search, ranked
+from patchface.evaluation.benchmark import Benchmark, held_out_benchmark
+from patchface.faces.datasets.aligned_set import MIN_HELD_OUT, AlignedSet, StoredFace, split_people
 from patchface.files.writing import write_file
 from patchface.gen.architectures import ARCHITECTURES, PATCHES
-from patchface.model import NET, WEIGHTS, Model
+from patchface.inference.cache import cached_embeddings
+from patchface.inference.network import MANIFEST, NET, WEIGHTS, Network, load_network
 from patchface.nets.prototxt import read_net, to_text
+from patchface.reproduction.paper_tables import combined_name, finetuned_name, single_name
 from patchface.reproduction.scope import Scope
-from patchface.runtime import Runtime
-from patchface.workflows.net_run import NetRun, Trainer
-
-log = logging.getLogger(__name__)
+from patchface.training.cascade_run import check_held_out
+from patchface.training.net_run import NetRun, RunContext, discard_training
 
 _ALL = [*range(len(PATCHES))]
 
 
 @dataclass(frozen=True)
 class PatchStudy:
-    faces: AlignedSet
-    choosing: Benchmark
-    """Held-out people, on whom the patches are chosen."""
+    context: RunContext
     scope: Scope
-    root: Path
-    trainer: Trainer
-    note: str
+    faces: AlignedSet
     combinations: dict[str, list[int]] = field(default_factory=dict)
     """For each method that has run, the patches in the order in which they were chosen."""
 
-    def models(self) -> Iterator[tuple[str, Model]]:
-        """Train whatever is unfinished, and give each model under its name in the report."""
+    @cached_property
+    def halves(self) -> tuple[list[StoredFace], list[StoredFace]]:
+        """Of the held-out people: those who choose the patches, and those who are reported on."""
+        return split_people(self.faces.held_out(), self.faces.held_out_people // 2)
+
+    def check(self) -> None:
+        check_held_out(self.faces, 2 * MIN_HELD_OUT, "The patch paper")
+        if "res" in self.scope.parts:
+            self._run("resnet18", [0]).check()
+        for family in self.scope.families:
+            self._run(f"separate-{family}", _ALL).check()
+
+    def networks(self) -> Iterator[tuple[str, Network]]:
+        """Train whatever is unfinished, and give each network under its name in the report."""
+        record = self.context.record
+        if self.context.restart:  # all at once, since the search may not come the same way again
+            for family in self.scope.families:
+                for folder in record.root.glob(f"nets/*{family}*"):
+                    discard_training(record, folder)
         if "res" in self.scope.parts:
             for patch in _ALL:
-                yield single_name(patch), self._softmax(self._run("resnet18", [patch]))
+                yield single_name(patch), self._softmax("resnet18", [patch])
         for family in self.scope.families:
             yield from self._family(family)
 
-    def _family(self, family: str) -> Iterator[tuple[str, Model]]:
+    def _family(self, family: str) -> Iterator[tuple[str, Network]]:
         separate, joint = (f"{kind}-{family.title()}" for kind in ("Separate", "Joint"))
         # Separate branches never meet, so one net with all of them holds every combination.
-        run = self._run(separate.lower(), _ALL)
-        whole = self._softmax(run)
+        whole = self._softmax(separate.lower(), _ALL)
         features = self._features(whole)
         by_branch = features.reshape(len(features), 2, 1 + len(_ALL), -1)
 
-        def separate_loss(chosen: list[int], patch: int) -> float:
-            kept = by_branch[:, :, [0, *(1 + n for n in (*chosen, patch))]]
+        def separate_loss(patches: list[int]) -> float:
+            kept = by_branch[:, :, [0, *(1 + n for n in patches)]]
             return self._loss(kept.reshape(len(features), -1))
 
-        def ranked(chosen: list[int]) -> list[int]:
-            return sorted((n for n in _ALL if n not in chosen), key=partial(separate_loss, chosen))
+        def joint_loss(patches: list[int]) -> float:
+            return self._loss(self._features(self._softmax(joint.lower(), patches)))
 
-        baseline = self._branches(run, whole, [])
+        def shortlist(chosen: list[int]) -> list[int]:
+            """A joint net must be trained to be judged, so separate ones narrow the choice."""
+            return ranked(_ALL, chosen, separate_loss)[: self.scope.shortlist]
+
+        baseline, most = self._branches(separate.lower(), whole, []), self.scope.most_patches
         yield from ((combined_name(method, 0), baseline) for method in (separate, joint))
-        for chosen in self._greedy(separate, lambda chosen: ranked(chosen)[0]):
-            yield combined_name(separate, len(chosen)), self._branches(run, whole, chosen)
-
-        def best_joint(chosen: list[int]) -> int:
-            """A joint net must be trained to be judged, so separate ones give a shortlist."""
-            shortlist = ranked(chosen)[: self.scope.shortlist]
-            nets = {n: self._softmax(self._run(joint.lower(), [*chosen, n])) for n in shortlist}
-            return min(nets, key=lambda n: self._loss(self._features(nets[n])))
-
-        for chosen in self._greedy(joint, best_joint):
-            best = self._run(joint.lower(), chosen)
-            yield combined_name(joint, len(chosen)), self._softmax(best)
+        for chosen in greedy_search(lambda _: _ALL, separate_loss, [], most):
+            self.combinations[separate] = chosen
+            yield (
+                combined_name(separate, len(chosen)),
+                self._branches(separate.lower(), whole, chosen),
+            )
+        for chosen in greedy_search(shortlist, joint_loss, [], most):
+            self.combinations[joint] = chosen
+            yield combined_name(joint, len(chosen)), self._softmax(joint.lower(), chosen)
             if len(chosen) == 2:
-                yield finetuned_name(joint), best.trained(self.trainer)
-
-    def _greedy(self, method: str, choose: Callable[[list[int]], int]) -> Iterator[list[int]]:
-        chosen = self.combinations[method] = []
-        while len(chosen) < self.scope.most_patches:
-            chosen.append(choose(chosen))
-            yield chosen
+                yield finetuned_name(joint), self._run(joint.lower(), chosen).train()
 
     def _run(self, architecture: str, patches: list[int]) -> NetRun:
-        whole = patches == _ALL and architecture.startswith("separate")
-        folder = self.root / (architecture if whole else _named(architecture, patches))
-        settings = self.scope.with_patches(patches)
-        run = NetRun(ARCHITECTURES[architecture], settings, self.faces, folder, self.note)
-        run.set_up(restart=False)
-        return run
+        is_whole = patches == _ALL and architecture.startswith("separate")
+        name = architecture if is_whole else _named(architecture, patches)
+        design, settings = ARCHITECTURES[architecture], self.scope.with_patches(patches)
+        return NetRun(
+            self.context, design, settings, self.faces, self.context.record.root / "nets" / name
+        )
 
-    def _softmax(self, run: NetRun) -> Model:
-        return run.trained(self.trainer, stages=1)
+    def _softmax(self, architecture: str, patches: list[int]) -> Network:
+        run = self._run(architecture, patches)
+        run.set_up()
+        return run.train(stages=1)
 
-    def _branches(self, run: NetRun, whole: Model, patches: list[int]) -> Model:
-        """A model of the whole face's branch and these patches', cut from the net with all."""
-        net = read_net(whole.folder / NET)
-        concat = net.layer[-1]
-        concat.bottom[1:] = [concat.bottom[1 + n] for n in sorted(patches)]
-        with tempfile.TemporaryDirectory() as scratch:
-            write_file(path := Path(scratch, NET), to_text(net))
-            folder = run.root / "branches" / _named(run.design.name, patches)
-            return run.package(path, whole.folder / WEIGHTS, folder, concat.top[0])
+    def _branches(self, architecture: str, whole: Network, patches: list[int]) -> Network:
+        """The whole face's branch and these patches', cut from the net with all."""
+        run, record, inputs = (
+            self._run(architecture, _ALL),
+            self.context.record,
+            {"whole": whole.digest},
+        )
+        folder = run.root / "branches" / _named(architecture, patches)
+        if not record.is_done(folder / MANIFEST, inputs):
+            net = read_net(whole.folder / NET)
+            concat = net.layer[-1]
+            concat.bottom[1:] = [concat.bottom[1 + n] for n in sorted(patches)]
+            with tempfile.TemporaryDirectory() as scratch:
+                write_file(path := Path(scratch, NET), to_text(net))
+                run.package(path, whole.folder / WEIGHTS, folder, concat.top[0])
+            record.finish(folder / MANIFEST, inputs)
+        return load_network(folder)
 
-    def _features(self, model: Model) -> np.ndarray:
-        runtime = Runtime(precision="fp32")
-        reader = self.choosing.reader(Cascade(model.folder, ((model,),)), runtime.cores)
-        return features_of(embed_cached(model, self.choosing.photos, reader, runtime, mirror=True))
+    @cached_property
+    def _choosing(self) -> Benchmark:
+        return held_out_benchmark(self.faces, self.halves[0])
+
+    def _features(self, network: Network) -> np.ndarray:
+        runtime = replace(self.context.trainer.runtime, precision="fp32")
+        return cached_embeddings(network, self._choosing.photos, runtime, mirror=True)
 
     def _loss(self, features: np.ndarray) -> float:
-        pairs = self.choosing.pairs
-        return misfit(centred_cosines(features, pairs, features.mean(axis=0)), pairs.same)
+        pairs = self._choosing.pairs
+        return logistic_loss(centred_cosines(features, pairs, features.mean(axis=0)), pairs.same)
 
 
 def _named(architecture: str, patches: list[int]) -> str:

@@ -6,17 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from patchface.files.text import read_manifest
 from patchface.gen.architectures import ARCHITECTURES, PATCHES
 from patchface.gen.render import render
 from patchface.gen.settings import Data, Settings
-from patchface.model import MANIFEST
+from patchface.inference.network import MANIFEST
 from patchface.nets.costs import multiply_adds
 from patchface.nets.graph import build_graph
 from patchface.nets.prototxt import active_layers, parse_net
 from patchface.nets.schema import TRAIN
 from patchface.reproduction.scope import Scope
-from patchface.workflows.net_run import FORMAT, RECORD
+from patchface.training.record import Record
 
 _OPERATIONS = 6
 """For each multiply-add: two operations forward, and twice as many back."""
@@ -60,18 +59,19 @@ class Plan:
         return "\n".join(lines)
 
 
-def plan_of(scope: Scope, people: int, root: Path, *, restart: bool) -> Plan:
+def plan_of(scope: Scope, people: int, record: Record, *, restart: bool) -> Plan:
     """It also refuses settings with which any of the nets cannot be built."""
 
     def step(
         title: str, nets: int, pattern: str, architecture: str, settings: Settings, stage: int = 0
     ) -> Step:
-        rendering = render(ARCHITECTURES[architecture], settings, Data(people=people), root)
+        rendering = render(ARCHITECTURES[architecture], settings, Data(people=people), record.root)
         layers = active_layers(parse_net(rendering.files["train_val.prototxt"]), TRAIN)
         images = rendering.stages[stage].iterations * rendering.batch
         each = _OPERATIONS * images * sum(map(multiply_adds, build_graph(layers).nodes))
-        done = (x.parent.parent for x in root.glob(f"{pattern}/{MANIFEST}") if not restart)
-        return Step(title, nets, min(nets, sum(_has(run, settings) for run in done)), each)
+        models = () if restart else record.root.glob(f"{pattern}/{MANIFEST}")
+        finished = sum(_is_finished(record, model, settings) for model in models)
+        return Step(title, nets, min(nets, finished), each)
 
     def first(count: int) -> Settings:
         return scope.with_patches([*range(count)])
@@ -102,9 +102,10 @@ def plan_of(scope: Scope, people: int, root: Path, *, restart: bool) -> Plan:
     return Plan(steps, _peak())
 
 
-def _has(run: Path, settings: Settings) -> bool:
-    record = read_manifest(run / RECORD, FORMAT, dict)
-    return all(record.get(name) == x for name, x in asdict(settings).items() if name != "patches")
+def _is_finished(record: Record, model: Path, settings: Settings) -> bool:
+    used = record.inputs_of(model.parent.parent / "solvers") or {}
+    is_alike = all(used.get(name) == x for name, x in asdict(settings).items() if name != "patches")
+    return is_alike and record.inputs_of(model) is not None
 
 
 def _peak() -> float:

@@ -1,48 +1,44 @@
-"""The one report, and whether it is still that of its inputs."""
+"""The one report, and what it depends on."""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from patchface.eval import paper_tables
-from patchface.eval.page import render_page
-from patchface.eval.paper_tables import LFW, YTF, Results
-from patchface.faces.aligned_set import AlignedSet
+from patchface.eval.report.page import render_page
+from patchface.faces.datasets.aligned_set import AlignedSet
 from patchface.files import StrPath
 from patchface.files.cache import digest
-from patchface.files.text import read_manifest, write_json
+from patchface.files.text import write_json
 from patchface.files.writing import write_file
 from patchface.gen.architectures import PATCHES
 from patchface.gen.settings import Settings
-from patchface.reproduction.given import Given
-from patchface.reproduction.measuring import stamps
+from patchface.inference.network import MANIFEST
+from patchface.reproduction import paper_tables
+from patchface.reproduction.benchmarks import Benchmarks, stamps
+from patchface.reproduction.paper_tables import LFW, YTF, Results
 from patchface.reproduction.scope import Scope
-from patchface.workflows.net_run import FORMAT
+
+FORMAT = 1
 
 
-def inputs_of(root: Path, scope: Scope, sets: dict[str, AlignedSet], given: Given) -> str:
-    """A digest of everything that the report depends on, the trained models included."""
-    names = ("model.json", "weights.caffemodel")
-    models = sorted(
-        x for part in ("nets", "cascade") for n in names for x in (root / part).rglob(n)
-    )
-    arrays = (*given.results.subsets.items(), *given.results.curves.items())
-    return digest(
-        asdict(scope),
-        [faces.content for faces in sets.values()],
-        [x.key for x in (given.lfw, *given.ytf.values()) if x],
-        [(name, array.tolist()) for name, array in arrays],
-        stamps(models),
-    )
-
-
-def is_current(root: Path, inputs: str) -> bool:
-    written = all((root / name).exists() for name in ("report.json", "report.html"))
-    return written and read_manifest(root / "report.json", FORMAT, dict).get("inputs") == inputs
+def inputs_of(
+    root: Path, scope: Scope, sets: dict[str, AlignedSet], given: Benchmarks
+) -> dict[str, Any]:
+    """Everything that the report depends on, the trained models included."""
+    models = sorted(x for part in ("nets", "cascade") for x in (root / part).rglob(MANIFEST))
+    arrays = [(name, x.tolist()) for name, x in (*given.subsets.items(), *given.curves.items())]
+    return {
+        "scope": asdict(scope),
+        "data": [faces.content for faces in sets.values()],
+        "benchmarks": digest(
+            [x.fingerprint for x in (given.lfw, *given.ytf.values()) if x], arrays
+        ),
+        "models": digest(stamps(models)),
+    }
 
 
 def method_of(
-    data: StrPath | None, scope: Scope, sets: dict[str, AlignedSet], given: Given
+    data: StrPath | None, scope: Scope, sets: dict[str, AlignedSet], given: Benchmarks
 ) -> dict[str, str]:
     method = {"Data": str(data or "the ORL sample")}
     for paper, faces in sets.items():
@@ -59,9 +55,7 @@ def method_of(
     return method
 
 
-def write_report(
-    root: Path, results: Results, notes: list[str], method: dict[str, str], inputs: str
-) -> None:
+def write_report(root: Path, results: Results, notes: list[str], method: dict[str, str]) -> None:
     papers = {
         "A Patch Strategy for Deep Face Recognition": [*paper_tables.patch_paper(results)],
         "An Efficient and Accurate Face Verification Method Based on CNN Cascade Architecture": [
@@ -71,7 +65,8 @@ def write_report(
     sections = [section for part in papers.values() for section in part]
     pictures = {section.title: section.picture for section in sections if section.picture}
     context = {"papers": papers, "notes": notes, "method": method}
-    page = render_page("reproduction", pictures, not_measured=paper_tables.NOT_MEASURED, **context)
+    template = Path(__file__).with_name("reproduction.html.j2")
+    page = render_page(template, pictures, not_measured=paper_tables.NOT_MEASURED, **context)
     figures: list[dict[str, Any]] = [
         {
             "model": model,
@@ -87,7 +82,6 @@ def write_report(
         root / "report.json",
         {
             "format": FORMAT,
-            "inputs": inputs,
             "method": method,
             "results": figures,
             "tables": tables,

@@ -3,28 +3,30 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from patchface.faces.aligned_set import MANIFEST, MIN_HELD_OUT, AlignedSet, read_set
-from patchface.faces.listing import list_photos
-from patchface.faces.locating import Finding
+from patchface.faces.datasets.aligned_set import is_aligned_set, read_set
+from patchface.faces.datasets.listing import list_photos
+from patchface.faces.datasets.recordio import find_records
 from patchface.faces.patches import CANDIDATES
-from patchface.faces.recordio import find_records
+from patchface.faces.reader import FaceFinder
 from patchface.files import StrPath
 from patchface.files.errors import InputError
-from patchface.files.writing import exclusive
 from patchface.gen.architectures import ARCHITECTURES, PATCHES
 from patchface.gen.settings import Settings
-from patchface.reproduction.experiments import Experiments
-from patchface.reproduction.given import Given
+from patchface.preparation.prepare import SAMPLE, Preparation
+from patchface.reproduction.benchmarks import open_benchmarks
+from patchface.reproduction.experiments import cascade_paper, patch_paper
+from patchface.reproduction.paper_tables import HELD_OUT, LFW, Results
+from patchface.reproduction.patch_study import PatchStudy
 from patchface.reproduction.plan import Plan, plan_of
-from patchface.reproduction.report import inputs_of, is_current, method_of, write_report
+from patchface.reproduction.report import inputs_of, method_of, write_report
 from patchface.reproduction.scope import PARTS, Scope
-from patchface.workflows import cascade_run, sample
-from patchface.workflows.engine_choice import settings_for
-from patchface.workflows.net_run import claim, trainer_for
-from patchface.workflows.prepare import SAMPLE, faces_for
+from patchface.training import cascade_run, sample
+from patchface.training.cascade_run import CascadeRun
+from patchface.training.net_run import RunContext
+from patchface.training.record import Record, open_run
+from patchface.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ def reproduce(
     engine: str | None = None,
     precision: str = "auto",
     gpus: Sequence[int] = (),
+    threads: int | None = None,
     landmarks: StrPath | None = None,
     detector: StrPath | None = None,
     plan: bool = False,
@@ -70,10 +73,11 @@ def reproduce(
     settings = settings or Settings()
     if settings.patches or settings.recipe == "modern":
         raise InputError("A reproduction chooses its own patches, and keeps the papers' recipes.")
+    trainer = Trainer(engine, precision, gpus, threads)
     sized = [settings if data else sample.sized(settings, x) for x in ("study", "cascade")]
     scope = Scope(
-        settings_for(engine, gpus, sized[0]),
-        settings_for(engine, gpus, sized[1]),
+        trainer.adapted(sized[0]),
+        trainer.adapted(sized[1]),
         tuple(part.strip().lower() for part in only),
         most_patches,
         (len(PATCHES) if data else 1) if shortlist is None else shortlist,
@@ -83,61 +87,73 @@ def reproduce(
     root = Path(out or f"runs/reproduce{'' if data else '-sample'}")
     if plan:
         people = _people(Path(data)) if data else sample.PEOPLE
-        return Reproduction(None, plan_of(scope, people, root, restart=restart))
+        return Reproduction(None, plan_of(scope, people, Record(root), restart=restart))
     if data is not None and not Path(data).exists():
         raise InputError(f"{data} does not exist.")
     # The benchmarks are opened first, so that a wrong path does not show days later.
-    given = Given.open(root, Finding(detector=detector), lfw, ytf, splits, attributes, curves)
-    claim(root)
-    with exclusive(root / ".lock"):
-        sets = _sets(data, scope, root, Finding(landmarks, detector), exclude)
-        if not restart and is_current(root, inputs_of(root, scope, sets, given)):
+    finder = FaceFinder(detector=detector, threads=trainer.runtime.cores)
+    given = open_benchmarks(finder, lfw, ytf, splits, attributes, curves)
+    preparation = Preparation(
+        data or SAMPLE,
+        replace(finder, landmarks=landmarks),
+        template=None,
+        least_held_out=cascade_run.PEOPLE_NEEDED,
+        exclude=exclude,
+        removals_need=None if restart else "restart",
+    )
+    with open_run(root) as record:
+        context = RunContext(record, trainer, "" if data else sample.NOTE, restart)
+        studies, page = _studies(context, scope, preparation), root / "report.html"
+        sets = {paper: study.faces for paper, study in studies.items()}
+        if not restart and record.is_done(page, inputs_of(root, scope, sets, given)):
             log.info("Everything in %s is finished.", root)
-            return Reproduction(root / "report.html")
-        plan_of(scope, max(faces.people for faces in sets.values()), root, restart=restart)
-        trainer, note = trainer_for(engine, precision, gpus), "" if data else sample.NOTE
-        experiments = Experiments(scope, root, trainer, note, restart)
-        results = replace(given.results, corners=PATCHES)
-        if "patch" in sets:
-            experiments.patch_paper(sets["patch"], given, results)
-        if "cascade" in sets:
-            experiments.cascade_paper(sets["cascade"], given, results)
-        method, inputs = method_of(data, scope, sets, given), inputs_of(root, scope, sets, given)
-        write_report(root, results, [note] * bool(note), method, inputs)
-    return Reproduction(root / "report.html")
+            return Reproduction(page)
+        plan_of(scope, max(faces.people for faces in sets.values()), record, restart=restart)
+        stills = LFW if given.lfw else HELD_OUT
+        results = Results(
+            corners=PATCHES, subsets=given.subsets, curves=given.curves, stills=stills
+        )
+        for study in studies.values():
+            if isinstance(study, PatchStudy):
+                patch_paper(study, given, results)
+            else:
+                cascade_paper(study, given, results)
+        notes = [context.note] if context.note else []
+        write_report(root, results, notes, method_of(data, scope, sets, given))
+        record.finish(page, inputs_of(root, scope, sets, given))
+    return Reproduction(page)
 
 
 def _people(data: Path) -> int:
-    if (data / MANIFEST).exists():
+    if is_aligned_set(data):
         return read_set(data).people
     return len({photo.person for photo in list_photos(data)[0]})
 
 
-def _sets(
-    data: StrPath | None, scope: Scope, root: Path, finding: Finding, exclude: StrPath | None
-) -> dict[str, AlignedSet]:
-    """For each paper that is to run, faces that its nets can take."""
+def _studies(
+    context: RunContext, scope: Scope, preparation: Preparation
+) -> dict[str, PatchStudy | CascadeRun]:
+    """Each paper that is to run, with faces that its nets can take."""
     wanted = {"patch": bool(scope.families), "cascade": "cascade" in scope.parts}
-    sets: dict[str, AlignedSet] = {}
-    for paper in (paper for paper, runs in wanted.items() if runs):
+    root, source = context.record.root, preparation.source
+    studies: dict[str, PatchStudy | CascadeRun] = {}
+    for paper in filter(wanted.get, wanted):
         template = _TEMPLATES[paper]
-        folder = root / "data" / ("records" if data and find_records(Path(data)) else template)
-        hold_out = partial(cascade_run.people_to_hold_out, data)
-        faces = faces_for(
-            data or SAMPLE, folder, template, finding, hold_out=hold_out, exclude=exclude
-        )
-        needed = cascade_run.PEOPLE_NEEDED if paper == "cascade" else 2 * MIN_HELD_OUT
-        if not (faces.came_aligned or faces.template.name == template):
-            log.warning(
-                "%s is not aligned to %s, so the %s paper is left out.", data, template, paper
-            )
-        elif faces.held_out_people < needed:
-            raise InputError(
-                f"The {paper} paper needs {needed} held-out people, and {faces.root} has "
-                f"{faces.held_out_people}. Prepare it with --hold-out."
-            )
-        else:
-            sets[paper] = faces
-    if not sets:
-        raise InputError(f"No experiment can use {data}. Start from the original photos.")
-    return sets
+        folder = root / "data" / ("records" if find_records(Path(source)) else template)
+        with replace(preparation, template=template).for_run(folder) as faces:
+            if not (faces.came_aligned or faces.template.name == template):
+                log.warning(
+                    "%s is not aligned to %s, so the %s paper is left out.", source, template, paper
+                )
+                continue
+            if paper == "patch":
+                studies[paper] = PatchStudy(context, scope, faces)
+            else:
+                counts = scope.candidates, scope.keep
+                studies[paper] = CascadeRun(
+                    context, scope.cascade_settings, faces, root / "cascade", *counts
+                )
+            studies[paper].check()
+    if not studies:
+        raise InputError(f"No experiment can use {source}. Start from the original photos.")
+    return studies

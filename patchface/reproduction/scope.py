@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from patchface.faces.patches import CANDIDATES
 from patchface.files.errors import InputError
+from patchface.files.naming import argument
 from patchface.gen.architectures import PATCHES
 from patchface.gen.settings import Settings
-from patchface.workflows import cascade_run
+from patchface.training import cascade_run
 
 PARTS = ("alex", "res", "cascade")
 
@@ -24,9 +25,12 @@ class Scope:
 
     def __post_init__(self) -> None:
         if not self.parts or set(self.parts) - set(PARTS):
-            raise InputError(f"--only takes any of: {', '.join(PARTS)}.")
+            raise InputError(f"{argument('only')} takes any of: {', '.join(PARTS)}.")
         if not (2 <= self.most_patches <= len(PATCHES) and self.shortlist >= 1):
-            raise InputError(f"--most-patches is from 2 to {len(PATCHES)}, and --shortlist from 1.")
+            raise InputError(
+                f"{argument('most_patches')} is from 2 to {len(PATCHES)}, and "
+                f"{argument('shortlist')} from 1."
+            )
         cascade_run.check_counts(self.candidates, self.keep)
 
     @property

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import pytest
 
-from patchface.eval.score_file import read_outcome
+from patchface.eval.datasets.score_file import read_outcome
 
 from support import ROOT
 

@@ -40,9 +40,11 @@ def answers(text, path, faces):
 
 
 @pytest.fixture(scope="module")
-def references(caffe, tmp_path_factory):
+def references(installed_caffe, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
-    results = in_pycaffe(caffe, "randomised", [(deploy_net(x), f"{folder}/{x}") for x in CASES])
+    results = in_pycaffe(
+        installed_caffe, "randomised", [(deploy_net(x), f"{folder}/{x}") for x in CASES]
+    )
     return {case: (folder / case, *result) for case, result in zip(CASES, results, strict=True)}
 
 

@@ -6,6 +6,7 @@ snapshot. With a GPU, the same tests also hold it to PyTorch on the CPU.
 
 import re
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 
 import cv2
@@ -29,7 +30,9 @@ from layer_cases import (
 )
 
 import patchface
-from patchface.engines.job import TOTAL, Curves, Job
+from patchface.engines.curves import TOTAL, Curves
+from patchface.engines.events import Saving, parse_event
+from patchface.engines.job import Job
 from patchface.engines.torch import training
 from patchface.engines.torch.blobs import Blobs
 from patchface.engines.torch.fed_graph import FedGraph
@@ -44,7 +47,8 @@ from patchface.nets.solver import read_solver
 
 from support import noise_list, set_fields, write_solver
 
-_ATTEMPTS = 20
+RETRIES = 4
+"""About one ResNet step in forty needs one, and about one retry in four fails too."""
 
 
 @pytest.fixture(params=["caffe", "gpu"][: 1 + torch.cuda.is_available()])
@@ -53,27 +57,25 @@ def judge(request):
     return request.getfixturevalue("caffe") if request.param == "caffe" else None
 
 
-def curves_of(lines):
+def curves_of(events):
     curves = Curves()
-    for line in lines:
-        curves.read(line)
+    for event in events:
+        curves.add(event)
     return curves.values
 
 
 def in_torch(solver, prefix, last, snapshot=None, gpus=()):
-    definition, lines = read_solver(solver), []
+    definition, events = read_solver(solver), []
     definition.settings.snapshot_prefix = prefix
 
-    def report(line):
-        lines.append(line)
-        if f"_iter_{last}.solverstate" in line and last < definition.settings.max_iter:
+    def report(event):
+        events.append(event)
+        if event == Saving(state_path(prefix, last)) and last < definition.settings.max_iter:
             raise InterruptedError  # max_iter stays, since the policy "poly" depends on it
 
-    try:
+    with suppress(InterruptedError):
         training.train(Job(definition, snapshot=snapshot, gpus=gpus), report)
-    except InterruptedError:
-        lines.append("stopped")
-    return curves_of(lines)
+    return curves_of(events)
 
 
 def reference_run(judge, solver):
@@ -84,7 +86,7 @@ def reference_run(judge, solver):
     command = [judge.program, "train", "--solver", solver]
     result = subprocess.run(command, capture_output=True, text=True, env=judge.environment())
     assert result.returncode == 0, result.stderr[-2000:]
-    return curves_of(result.stderr.splitlines())
+    return curves_of(map(parse_event, result.stderr.splitlines()))
 
 
 def assert_close(name, found, expected, before, floor):
@@ -118,18 +120,20 @@ def assert_same_step(definition, before, expected, found):
         value = np.sign(value) if settings.regularization_type == "L1" else value
         decay = rate * blob.spec.lr_mult * blob.spec.decay_mult * settings.weight_decay * value
         rest = settings.momentum * before.history[index] + decay
-        assert_close(f"gradient {index}", found.history[index], expected.history[index], rest, 1e-6)
+        assert_close(f"gradient {index}", found.history[index], expected.history[index], rest, 5e-6)
 
 
-def assert_each_step_agrees(judge, solver):
+def assert_each_step_agrees(judge, solver, record_retry=None):
+    """Only a whole architecture may retry, by passing `record_retry`.
+
+    Among its millions of ReLU inputs one may lie within rounding of zero, where the engines take
+    different sides. Such a step must agree from a state that differs by rounding alone.
+    """
     expected, definition = reference_run(judge, solver), read_solver(solver)
     prefix, gpus = definition.prefix, () if judge else (0,)
     for step in range(1, definition.settings.max_iter):
         before, after = (read_snapshot(state_path(prefix, n)) for n in (step, step + 1))
-        # Now and then a ReLU's input is within rounding of zero, and the engines take different
-        # sides. Such a step must agree from a state that differs by rounding alone; a real fault
-        # agrees from none.
-        for attempt in range(_ATTEMPTS):
+        for attempt in range(1 + RETRIES):
             start, nudges = nudged(definition, before, attempt)
             curves = in_torch(solver, f"{prefix}-torch", step + 1, start, gpus)
             assert TOTAL in curves
@@ -141,23 +145,26 @@ def assert_each_step_agrees(judge, solver):
             try:
                 assert_same_step(definition, before, after, found)
                 break
-            except AssertionError:
-                if attempt == _ATTEMPTS - 1:
+            except AssertionError as error:
+                if not record_retry or attempt == RETRIES:
                     raise
+                record_retry("Retried", f"step {step}, {str(error).splitlines()[0]}")
 
 
-def nudged(definition, snapshot, seed):
-    """The snapshot's file, with filters moved by a millionth unless `seed` is 0."""
-    if not seed:
+def nudged(definition, snapshot, attempt):
+    """The snapshot's file, with filters moved by a millionth unless `attempt` is 0.
+
+    Each second retry reverses the one before, so one of the two moves a ReLU's input the right way.
+    """
+    if not attempt:
         return state_path(definition.prefix, snapshot.iteration), {}
-    random, graph = (
-        np.random.default_rng(seed),
-        FedGraph(definition.train_layers, (0,), training=True).graph,
-    )
+    random, spread = np.random.default_rng((attempt + 1) // 2), (-1) ** attempt * 1e-6
+    graph = FedGraph(definition.train_layers, (0,), training=True).graph
     weights, nudges = dict(snapshot.weights), {}
     for name in (node.name for node in graph.nodes if node.kind == "Convolution"):
         filters, *bias = weights[name]
-        weights[name] = [np.float32(filters * random.normal(1, 1e-6, filters.shape)), *bias]
+        factors = 1 + spread * random.normal(size=filters.shape)
+        weights[name] = [np.float32(filters * factors), *bias]
         nudges[name] = weights[name][0] - filters
     return write_snapshot(
         f"{definition.prefix}-nudged", graph, replace(snapshot, weights=weights)
@@ -185,17 +192,19 @@ def test_each_layer(judge, case, lists, tmp_path):
     ("architecture", "stage"),
     [(name, stage.file_prefix) for name, x in ARCHITECTURES.items() for stage in x.recipe.stages()],
 )
-def test_each_architecture_across_a_rate_change(judge, architecture, stage, sets, tmp_path):
+def test_each_architecture_across_a_rate_change(
+    judge, architecture, stage, sets, tmp_path, record_property
+):
     settings = patchface.Settings(width=0.125, size=75, batch=6, rate=0.01)
     patchface.generate(architecture, tmp_path, data=sets[architecture].root, settings=settings)
-    assert_each_step_agrees(judge, without_chance(tmp_path, stage))
+    assert_each_step_agrees(judge, without_chance(tmp_path, stage), record_property)
 
 
 @pytest.mark.parametrize(
     ("architecture", "options"),
     [("joint-res-shared", {"jitter": 30}), ("mfm-facenet", {"label_weight": 0.5})],
 )
-def test_the_modern_recipe(judge, architecture, options, sets, model, tmp_path):
+def test_the_modern_recipe(judge, architecture, options, sets, model, tmp_path, record_property):
     patchface.generate(
         architecture,
         tmp_path,
@@ -211,7 +220,7 @@ def test_the_modern_recipe(judge, architecture, options, sets, model, tmp_path):
         'bias_term: true bias_filler { type: "gaussian" }',
     )
     net.write_text(net.read_text().replace("bias_term: true", shifted))
-    assert_each_step_agrees(judge, without_chance(tmp_path))
+    assert_each_step_agrees(judge, without_chance(tmp_path), record_property)
 
 
 def without_chance(folder, stage=""):

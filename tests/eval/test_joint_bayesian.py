@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from patchface.eval.joint_bayesian import expectation_maximisation, fit_joint_bayesian
+from patchface.eval.scoring.joint_bayesian import expectation_maximisation, fit_joint_bayesian
 
 BETWEEN = np.array([[2.0, 0.8, 0], [0.8, 1, -0.2], [0, -0.2, 0.3]])
 WITHIN = np.array([[1.0, -0.4, 0.1], [-0.4, 1.5, 0], [0.1, 0, 0.6]])

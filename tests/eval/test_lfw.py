@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from patchface import InputError
-from patchface.eval import lfw
+from patchface.eval.datasets import lfw
 from patchface.files.cache import file_digest
 
 PAIRS = "2\t1\nA\t1\t2\nA\t1\tB\t12\nC\t1\t3\nC\t3\tD\t1\n"
@@ -46,10 +46,10 @@ def test_lfw_is_downloaded_once_or_the_way_to_name_it_is_given(photos, tmp_path,
     with tarfile.open(archive, "w:gz") as tar:
         tar.add(photos[0], "lfw")
     monkeypatch.setenv("PATCHFACE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(lfw, "_ARCHIVE", (archive.as_uri() + "-gone", file_digest(archive)))
+    monkeypatch.setattr(lfw, "ARCHIVE", (archive.as_uri() + "-gone", file_digest(archive)))
     with pytest.raises(InputError, match="LFW=DIR"):
         lfw.download_lfw()
-    monkeypatch.setattr(lfw, "_ARCHIVE", (archive.as_uri(), file_digest(archive)))
+    monkeypatch.setattr(lfw, "ARCHIVE", (archive.as_uri(), file_digest(archive)))
     folder = lfw.download_lfw()
     archive.unlink()
     assert lfw.download_lfw() == folder

@@ -1,8 +1,8 @@
 import pytest
 
 from patchface import InputError
-from patchface.eval.pair_file import read_pair_file
-from patchface.faces.images import has_photo_suffix
+from patchface.eval.datasets.pair_file import read_pair_file
+from patchface.faces.datasets.folders import has_photo_suffix
 
 ROWS = [("a/1.jpg", "a/2 b.JPG", 1, 7), ("c.png", "d.png", 1, 9), ("a/1.jpg", "c.png", 0, 7)]
 ROWS += [("d.png", "a/1.jpg", 0, 9)]

@@ -5,10 +5,10 @@ import pytest
 from sklearn.decomposition import PCA
 
 from patchface import InputError
-from patchface.eval.fitting import SCORERS, Method, scoring
 from patchface.eval.pairs import sample_pairs
-from patchface.eval.pca import fit_pca
 from patchface.eval.protocol import cross_validate
+from patchface.eval.scoring.fitting import SCORERS, ScorerSettings, scoring
+from patchface.eval.scoring.pca import fit_pca
 
 PEOPLE = np.repeat(np.arange(40), 5)
 PAIRS = sample_pairs(PEOPLE)
@@ -18,7 +18,9 @@ FEATURES = np.float32(RANDOM.normal(size=(40, 16))[PEOPLE] + RANDOM.normal(3, 0.
 
 def outcome(scorer, features=FEATURES, same=PAIRS.same):
     return cross_validate(
-        scoring(Method(scorer, 0.9), features, [16], replace(PAIRS, same=same)), same, PAIRS.fold
+        scoring(ScorerSettings(scorer, 0.9), features, [16], replace(PAIRS, same=same)),
+        same,
+        PAIRS.fold,
     )
 
 

@@ -3,13 +3,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from patchface.eval.examples import Examples
-from patchface.eval.fitting import LEARNED, SCORERS, Method, fit_scorer
-from patchface.eval.large_margin import LargeMargin, choose_schedule
 from patchface.eval.metrics import Roc
 from patchface.eval.pairs import Pairs, sample_pairs
-from patchface.eval.scorers import Scorer
-from patchface.eval.selection import select_patches
+from patchface.eval.scoring.examples import Examples
+from patchface.eval.scoring.fitting import LEARNED, SCORERS, ScorerSettings, fit_scorer
+from patchface.eval.scoring.large_margin import LargeMargin, choose_schedule
+from patchface.eval.scoring.scorers import Scorer
+from patchface.eval.scoring.selection import select_patches
 
 
 def faces(people, each, size=12, seed=0):
@@ -29,7 +29,7 @@ PAIRS = sample_pairs(OTHERS)
 
 def fitted(name, features=TRAINING, people=PEOPLE, **options):
     return fit_scorer(
-        Method(name, **options), features, [features.shape[1]], Examples.of_people(people)
+        ScorerSettings(name, **options), features, [features.shape[1]], Examples.of_people(people)
     )
 
 
@@ -77,7 +77,7 @@ def test_a_useless_net_beside_a_good_one_does_little_harm():
         return np.float32(np.hstack([noise, features[:, 4:]]))
 
     scorer = fit_scorer(
-        Method("large-margin"), widened(TRAINING), [40, 8], Examples.of_people(PEOPLE)
+        ScorerSettings("large-margin"), widened(TRAINING), [40, 8], Examples.of_people(PEOPLE)
     )
     alone = fitted("large-margin", TRAINING[:, 4:]).score(UNSEEN[:, 4:], PAIRS)
     assert area(scorer.score(widened(UNSEEN), PAIRS)) > area(alone) - 0.005

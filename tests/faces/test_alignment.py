@@ -4,9 +4,9 @@ import pytest
 
 from patchface import InputError
 from patchface.faces.alignment import align, similarity
-from patchface.faces.landmarks import landmarks_of
-from patchface.faces.orl import repaired
-from patchface.faces.probes import draw_face
+from patchface.faces.datasets.landmarks import LandmarkFile
+from patchface.faces.datasets.orl import repaired
+from patchface.faces.synthetic import draw_face
 
 from support import SEETA
 
@@ -31,7 +31,9 @@ def test_a_large_face_is_neither_shifted_nor_aliased():
 
 def landmarks_in(tmp_path, text, photos=("a/1.jpg",)):
     (tmp_path / "landmarks").write_text(text)
-    return landmarks_of([tmp_path / "photos" / photo for photo in photos], tmp_path / "landmarks")
+    return LandmarkFile(tmp_path / "landmarks").landmarks_of(
+        [tmp_path / "photos" / x for x in photos]
+    )
 
 
 def line(name, values=POINTS):

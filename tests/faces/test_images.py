@@ -3,8 +3,9 @@ import pytest
 from PIL import Image
 
 from patchface.faces import images
-from patchface.faces.images import PhotoError, files_below, read_image
-from patchface.faces.probes import draw_face
+from patchface.faces.datasets.folders import files_below
+from patchface.faces.images import ImageError, read_image
+from patchface.faces.synthetic import draw_face
 
 from support import SEETA
 
@@ -60,14 +61,14 @@ def test_exif_orientation_is_applied(orientation, tmp_path):
 def test_a_truncated_file_is_not_half_read(name, kept, tmp_path):
     PICTURE.save(path := tmp_path / name)
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    with pytest.raises(PhotoError, match=name):
+    with pytest.raises(ImageError, match=name):
         read_image(path)
 
 
 def test_a_picture_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     PICTURE.save(tmp_path / "a.png")
-    with pytest.raises(PhotoError, match="more than 1,000 pixels"):
+    with pytest.raises(ImageError, match="more than 1,000 pixels"):
         read_image(tmp_path / "a.png")
 
 

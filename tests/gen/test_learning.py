@@ -22,8 +22,9 @@ def narrow(architecture, faces, folder, **settings):
 
 
 def test_each_architecture_overfits_a_tiny_set(caffe, architecture, sets, tmp_path):
-    # Nets without BatchNorm need more steps, which are also cheaper.
-    faces, steps = sets[architecture], 150 if ARCHITECTURES[architecture].recipe is RESNET else 600
+    # Nets without BatchNorm need more steps, and Joint-Alex has two dropouts in a row.
+    faces, steps = sets[architecture], 150 if ARCHITECTURES[architecture].recipe is RESNET else 250
+    steps = 600 if architecture == "joint-alex" else steps
     solver, _ = narrow(
         architecture, faces, tmp_path, iterations=steps, size=67 if "alex" in architecture else 48
     )

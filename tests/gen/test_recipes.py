@@ -8,11 +8,10 @@ import pytest
 
 import patchface
 from patchface import InputError, Settings
-from patchface.cascade import load_cascade
-from patchface.eval.scorers import unit
+from patchface.eval.scoring.scorers import unit
 from patchface.nets.solver import read_solver
 
-from support import ROOT, cli, set_fields
+from support import ROOT, cli, in_pycaffe, set_fields
 
 NARROW = {"width": 0.125, "size": 48, "batch": 12}
 
@@ -37,7 +36,7 @@ def test_caffe_trains_any_architecture_into_a_stock_deploy_net(
     )
     assert '"Python"' not in (tmp_path / "deploy.prototxt").read_text()
     assert not (tmp_path / "finetune_solver.prototxt").exists()
-    assert patchface.train(tmp_path / "solver.prototxt", engine="caffe").exists()
+    assert 0 < in_pycaffe(caffe, "first_loss", str(tmp_path / "solver.prototxt")) < 80
 
 
 def test_the_modern_recipe_learns_and_its_batch_norm_folds_away(engine, sets, tmp_path):
@@ -60,8 +59,9 @@ def test_the_modern_recipe_learns_and_its_batch_norm_folds_away(engine, sets, tm
         mean=127.5,
         scale=1 / 128,
     )
-    assert sum(node.kind == "BatchNorm" for node in model.graph.nodes) == 11
-    operators = {node.op_type for node in model.to_onnx().graph.node}
+    (network,) = model.networks
+    assert sum(node.kind == "BatchNorm" for node in network.graph.nodes) == 11
+    operators = {node.op_type for node in network.to_onnx().graph.node}
     assert operators == {"Conv", "Slice", "Max", "MaxPool", "Flatten", "Gemm"}
 
 
@@ -112,7 +112,9 @@ def test_a_student_of_another_template_learns_its_teachers_embeddings(
     assert (moved / "solvers/snapshots/teacher.log").read_text() == log
     with pytest.raises(InputError, match=r"trained with other .*teacher"):
         patchface.run("mfm-facenet", out=moved, teacher=moved / "model", **options)
-    assert load_cascade(moved / "model").nets[0].preprocessing.template.name == "cascade-125x160"
+    assert (
+        patchface.load(moved / "model").networks[0].preprocessing.template.name == "cascade-125x160"
+    )
 
 
 def test_jitter_reaches_the_training_net_and_not_the_deploy_net(tmp_path):
@@ -126,7 +128,7 @@ def test_jitter_reaches_the_training_net_and_not_the_deploy_net(tmp_path):
     ("settings", "message"),
     [
         ({"recipe": "modern", "stock_layers": True}, "need Python layers"),
-        ({"label_weight": 1}, "goes with --teacher"),
+        ({"label_weight": 1}, "goes with `teacher`"),
         ({"jitter": 3}, "has none"),
         ({"recipe": "new"}, "paper or modern"),
     ],

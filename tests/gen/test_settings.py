@@ -55,7 +55,7 @@ def test_a_path_stays_text(engine, faces, tmp_path):
         ("alexnet", {"size": 32}, "cannot be built at size 32"),
         ("joint-res", {"batch": 1}, "batch of 2 or more"),
         ("joint-res", {"memory": 0.2}, "does not fit 0.2 GB"),
-        ("joint-res", {"width": float("nan")}, "--width must be"),
+        ("joint-res", {"width": float("nan")}, "`width` must be"),
         ("joint-res", {"classes": 3}, "trains 6 people"),
         ("vgg", {}, "No architecture is named"),
     ],

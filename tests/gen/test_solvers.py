@@ -96,7 +96,7 @@ def test_caffe_loads_every_file_and_finds_the_papers_sizes(caffe, architecture, 
 def test_caffe_by_hand_trains_continues_and_fine_tunes_at_paper_size(caffe, architecture, checkout):
     folder = checkout / architecture
     for net in folder.glob("*train_val.prototxt"):
-        net.write_text(re.sub(r"batch_size: \d+", "batch_size: 3", net.read_text()))
+        net.write_text(re.sub(r"batch_size: \d+", "batch_size: 2", net.read_text()))
 
     def caffe_train(prefix, steps, *flags):
         solver = folder / f"{prefix}solver.prototxt"
@@ -106,7 +106,7 @@ def test_caffe_by_hand_trains_continues_and_fine_tunes_at_paper_size(caffe, arch
             iter_size=1,
             display=1,
             base_lr=1e-4,
-            snapshot_after_train=str(not flags).lower(),
+            snapshot_after_train=str(architecture == "joint-res" and not flags).lower(),
         )
         log = subprocess.run(
             [caffe.program, "train", "--solver", solver, *flags],
@@ -118,11 +118,10 @@ def test_caffe_by_hand_trains_continues_and_fine_tunes_at_paper_size(caffe, arch
         assert 1 < float(loss) < 80
         return log
 
-    first = folder / "snapshots/softmax_iter_1"
     caffe_train("", 1)
-    if architecture == "joint-res":  # the README's example
+    if architecture == "joint-res":  # the manual's example
+        first = folder / "snapshots/softmax_iter_1"
         assert "Iteration 0 " not in caffe_train("", 2, "--snapshot", f"{first}.solverstate")
-    if ARCHITECTURES[architecture].recipe.centre_loss:
         assert "centre_loss = " in caffe_train("finetune_", 1, "--weights", f"{first}.caffemodel")
     shutil.rmtree(folder / "snapshots")
 

@@ -97,7 +97,7 @@ def test_two_at_once_leave_one_whole_result(unbroken, world, tmp_path):
 
 def test_a_run_in_progress_is_not_entered(world):
     with exclusive(world / "run/.lock"), pytest.raises(InputError, match="Another patchface"):
-        patchface.run("mfm-facenet", data=world / "photos", out=world / "run")
+        patchface.run("mfm-facenet", data=world / "photos", out=world / "run", engine="torch")
 
 
 @pytest.mark.parametrize("name", ["scores.csv", "report.html", "report.json", "roc.png"])

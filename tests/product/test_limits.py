@@ -14,15 +14,16 @@ from layer_cases import conv, fc, layer
 
 import patchface
 from patchface import InputError
-from patchface.eval import lfw, ytf
-from patchface.eval.bin_file import read_bin
-from patchface.eval.pair_file import read_pair_file
-from patchface.eval.score_file import read_scores
-from patchface.faces import recordio
-from patchface.faces.aligned_set import read_set
-from patchface.faces.images import has_photo_suffix, read_image
-from patchface.faces.landmarks import landmarks_of
-from patchface.faces.listing import list_photos
+from patchface.eval.datasets import lfw, ytf
+from patchface.eval.datasets.bin_file import read_bin
+from patchface.eval.datasets.pair_file import read_pair_file
+from patchface.eval.datasets.score_file import read_scores
+from patchface.faces.datasets import recordio
+from patchface.faces.datasets.aligned_set import read_set
+from patchface.faces.datasets.folders import has_photo_suffix
+from patchface.faces.datasets.landmarks import LandmarkFile
+from patchface.faces.datasets.listing import list_photos
+from patchface.faces.images import read_image
 from patchface.files.tables import read_table
 from patchface.nets.snapshots import read_snapshot
 from patchface.nets.solver import read_solver
@@ -102,7 +103,7 @@ RECORD = bytes.fromhex("0a23d7ce30000000") + struct.pack("<IfQQ", 0, 3, 1, 0) + 
 MARKS = "a/1.jpg 30 50 70 50 50 70 35 90 65 90\nb/1.jpg 30 50 70 50 50 70 35 90 65.5 90\n"
 READERS = {
     "list": ("photo,person\na/1.jpg,a\nb/1.jpg,7\n", list_photos),
-    "landmarks": (MARKS, lambda x: landmarks_of([x.parent / "a/1.jpg"], x)),
+    "landmarks": (MARKS, lambda x: LandmarkFile(x).landmarks_of([x.parent / "a/1.jpg"])),
     "pairs.txt": ("2\t1\nA\t1\t2\nA\t1\tB\t1\nC\t1\t2\nC\t1\tD\t3\n", lfw.read_pairs),
     "splits": ("split, pair, a, b, same\n1, 1, A/1, A/2, 1\n2, 1, A/1, B/0, 0\n", ytf.read_splits),
     "pair list": (

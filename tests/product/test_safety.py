@@ -16,9 +16,9 @@ from layer_cases import layer
 
 import patchface
 from patchface import InputError
-from patchface.faces.aligned_set import read_set
+from patchface.faces.datasets.aligned_set import read_set
 
-from support import cli, draw_photos, draw_videos, noise_list, write_solver
+from support import ROOT, cli, draw_photos, draw_videos, noise_list, write_solver
 
 NAMES = ["<script>alert(1)", "=1+2", "$(touch made)", 'it\'s "x"', "{{ 7 * 7 }}", "`touch made`"]
 
@@ -143,5 +143,7 @@ def test_no_command_opens_a_network_socket(caffe, world, tmp_path):
     # A stray variable must not be what keeps a library quiet.
     quiet = ("HF_HUB_OFFLINE", "OPENVINO_TELEMETRY_OPTOUT", "CI")
     environment = {name: value for name, value in os.environ.items() if name not in quiet}
-    for line in commands.strip().splitlines():
-        assert cli(*line.split(), cwd=tmp_path, env=environment, preexec_fn=offline).stdout
+    script = "import sys; from support import cli\nfor x in sys.stdin: assert cli(*x.split()).stdout"
+    environment["PYTHONPATH"] = str(ROOT / "tests")
+    options = {"cwd": tmp_path, "env": environment, "preexec_fn": offline, "text": True}
+    subprocess.run([sys.executable, "-c", script], input=commands.strip(), check=True, **options)

@@ -1,5 +1,7 @@
 """Functions that tests call inside Caffe's own Python. They take and return plain values."""
 
+import multiprocessing
+import os
 import pickle
 import sys
 import tempfile
@@ -101,6 +103,14 @@ def gradients(text, inputs, weights, checked, passes=1, phase="TRAIN"):
     }
 
 
+def first_loss(solver):
+    """After one step."""
+    solver = caffe.get_solver(solver)
+    solver.step(1)
+    net = solver.net
+    return sum(float(net.blobs[x].data.sum()) * net.blob_loss_weights[x] for x in net.outputs)
+
+
 def filled(text, name):
     caffe.set_random_seed(1)
     return _net(text).params[name][0].data.ravel().tolist()
@@ -110,6 +120,18 @@ def first_batch(text):
     return {name: x.tolist() for name, x in _net(text).forward().items()}
 
 
+def _answer(folder, directory, function, arguments):
+    os.chdir(directory)
+    log = os.open(Path(folder, "log"), os.O_WRONLY | os.O_CREAT)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    Path(folder, "answer").write_bytes(pickle.dumps(globals()[function](*arguments)))
+
+
 if __name__ == "__main__":
-    function, arguments = pickle.load(sys.stdin.buffer)
-    Path(sys.argv[1]).write_bytes(pickle.dumps(globals()[function](*arguments)))
+    # Importing caffe takes a second, and a failed check aborts, so each call gets a fork.
+    while sys.stdin.buffer.peek(1):
+        child = multiprocessing.Process(target=_answer, args=pickle.load(sys.stdin.buffer))
+        child.start()
+        child.join()
+        print(child.exitcode, flush=True)

@@ -1,0 +1,61 @@
+"""The files that Caffe is given: the user's own or, where it needs something changed, copies."""
+
+import codecs
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from patchface.engines.job import Job
+from patchface.files.text import read_text
+from patchface.files.writing import write_file
+from patchface.nets.prototxt import quoted
+from patchface.nets.snapshots import copy_state, weights_named_in, weights_of
+
+
+def solver_file(job: Job) -> Path:
+    solver, settings = job.solver, job.solver.settings
+    text, folder = read_text(solver.path), Path(f"{solver.prefix}.as-run")
+    # Caffe chokes on the byte-order mark that Windows editors write.
+    for index, net in enumerate(
+        filter(None, (settings.net, settings.train_net, *settings.test_net))
+    ):
+        if Path(net).read_bytes().startswith(codecs.BOM_UTF8):
+            write_file(copy := folder / f"{index}-{solver.path.name}", read_text(Path(net)))
+            text = text.replace(quoted(net), quoted(copy))
+    # Caffe starts its list again after a snapshot, and one seed would repeat the same batches.
+    if job.iteration and settings.random_seed >= 0:
+        text = _with_field(text, "random_seed", settings.random_seed + job.iteration)
+    # It shows the loss of its last weights only if `display` divides `max_iter`.
+    if (display := math.gcd(settings.display, settings.max_iter)) != settings.display:
+        text = _with_field(text, "display", display)
+    if not settings.HasField("snapshot_prefix"):  # whose default differs between releases
+        text += f"\nsnapshot_prefix: {quoted(solver.prefix)}\n"
+    if text.encode() == solver.path.read_bytes():
+        return solver.path
+    # Under the same name, since Caffe after 1.0 may name snapshots after it.
+    write_file(folder / solver.path.name, text)
+    return folder / solver.path.name
+
+
+def _with_field(text: str, name: str, value: int) -> str:
+    return re.sub(rf"\b{name}\s*:\s*\d+", "", text) + f"\n{name}: {value}\n"
+
+
+@contextmanager
+def state_file(job: Job) -> Iterator[Path | None]:
+    """A .solverstate holds the path of its weights, which in a copied run is the original's."""
+    state = job.snapshot
+    if (
+        state is None
+        or (named := weights_named_in(state)).resolve()
+        == (weights := weights_of(state, named)).resolve()
+    ):
+        yield state
+        return
+    copy_state(state, copy := Path(f"{job.solver.prefix}.as-run", state.name), weights)
+    try:
+        yield copy
+    finally:
+        copy.unlink()

@@ -1,0 +1,1 @@
+"""The files of LFW, YouTube Faces, and users' own pairs and scores."""

@@ -1,0 +1,166 @@
+"""A report: the figures as JSON, every score, the ROC curve, and one page that needs no other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from patchface.eval.datasets.score_file import write_scores
+from patchface.eval.protocol import Outcome
+from patchface.eval.report.page import render_page
+from patchface.eval.report.plots import roc_plot
+from patchface.files.cache import cache_folder, digest
+from patchface.files.errors import InputError
+from patchface.files.naming import argument
+from patchface.files.text import write_json
+from patchface.files.writing import write_file
+
+FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001, 0.0001)
+
+_MARKS = {
+    "scores.csv": b"fold,score,same,threshold",
+    "report.html": b"Mean accuracy and its standard error",
+    "report.json": b'"equal_error_rate"',
+}
+_PICTURES = ("roc", "thresholds", "mistakes")
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    outcomes: Mapping[str, Outcome]
+    """By scorer. The first is the result, and the others stand beside it."""
+    method: Mapping[str, object] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    names: Sequence[tuple[str, str]] | None = None
+    """The two photos of each pair."""
+    cascade: Mapping[str, Any] = field(default_factory=dict)
+    """A cascade's own figures: `stages`, `mean_milliseconds` and `table`."""
+    pictures: Mapping[str, bytes] = field(default_factory=dict)
+    subsets: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Masks of the pairs, on which the result is given too."""
+
+    @property
+    def subset_figures(self) -> dict[str, dict[str, Any]]:
+        figures = {}
+        for name, mask in self.subsets.items():
+            accuracy, error = self.outcome.on(mask) or (None, None)
+            figures[name] = {
+                "pairs": int(mask.sum()),
+                "accuracy": accuracy,
+                "standard_error": error,
+            }
+        return figures
+
+    @property
+    def outcome(self) -> Outcome:
+        return next(iter(self.outcomes.values()))
+
+    @property
+    def accuracy(self) -> float:
+        return self.outcome.accuracy
+
+    @property
+    def standard_error(self) -> float:
+        return self.outcome.standard_error
+
+    def __str__(self) -> str:
+        width = max(map(len, self.outcomes))
+        lines = [
+            f"  {name:<{width}}  {x.accuracy:.2%} ± {x.standard_error:.2%}"
+            f"   AUC {x.roc.area:.4f}   equal error rate {x.roc.equal_error_rate:.2%}"
+            for name, x in self.outcomes.items()
+        ]
+        lines += [
+            f"  stage {x['stage']} settles {x['share']:.1%} of the pairs; alone it is "
+            f"{x['accuracy']:.2%} accurate; its nets take {x['milliseconds']:.1f} ms"
+            for x in self.cascade.get("stages", ())
+        ]
+        if self.cascade:
+            lines.append(f"  a face takes {self.cascade['mean_milliseconds']:.1f} ms on one core")
+        lines += [
+            f"  {name}: {x['pairs']:,} pairs"
+            + (f", {x['accuracy']:.2%} ± {x['standard_error']:.2%}" if x["pairs"] else "")
+            for name, x in self.subset_figures.items()
+        ]
+        counts = f"{len(self.outcome.same):,} pairs in {len(self.outcome.fold_accuracies)} folds"
+        return "\n".join([f"{self.title}: {counts}", *lines, *self.notes])
+
+    def write(self, folder: Path) -> None:
+        figures = {name: _figures(outcome) for name, outcome in self.outcomes.items()}
+        pictures = {"roc": roc_plot(self.outcomes), **self.pictures}
+        page = render_page(
+            Path(__file__).with_name("report.html.j2"),
+            pictures,
+            report=self,
+            figures=figures,
+            main=next(iter(figures.values())),
+        )
+        check_destination(folder)
+        with FileLock(cache_folder("locks") / digest(str(folder.resolve()))):
+            self._replace(folder, page, pictures, figures)
+
+    def _replace(
+        self, folder: Path, page: bytes, pictures: Mapping[str, bytes], figures: dict[str, Any]
+    ) -> None:
+        scorer, *others = figures
+        # report.json goes first and comes back last, so that it always vouches for the others.
+        (folder / "report.json").unlink(missing_ok=True)
+        write_scores(folder / "scores.csv", self.outcome, self.names)
+        for name, png in pictures.items():
+            write_file(folder / f"{name}.png", png)
+        write_file(folder / "report.html", page)
+        write_json(
+            folder / "report.json",
+            {
+                "title": self.title,
+                "scorer": scorer,
+                **figures[scorer],
+                **self.cascade,
+                **({"subsets": self.subset_figures} if self.subsets else {}),
+                **self.method,
+            }
+            | {"notes": list(self.notes), "beside": {name: figures[name] for name in others}},
+        )
+
+
+def check_destination(folder: Path) -> None:
+    """A report may replace an earlier report, and nothing else."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name another {argument('out')}.")
+    present = [name for name in _MARKS if (folder / name).exists()]
+    foreign = [name for name in present if _MARKS[name] not in (folder / name).read_bytes()]
+    pictures = [x.name for x in folder.glob("*.png") if x.stem in _PICTURES and not present]
+    for name in foreign + pictures:
+        raise InputError(
+            f"The report would replace {folder / name}. Name another {argument('out')}."
+        )
+
+
+def _figures(outcome: Outcome) -> dict[str, Any]:
+    roc = outcome.roc
+    return {
+        "accuracy": outcome.accuracy,
+        "standard_error": outcome.standard_error,
+        "pairs": len(outcome.same),
+        "auc": roc.area,
+        "equal_error_rate": roc.equal_error_rate,
+        "true_accepts": {f"{rate:g}": roc.true_accepts_at(rate) for rate in FALSE_ACCEPT_RATES},
+        "folds": [
+            {
+                "fold": fold,
+                "pairs": int((outcome.fold == fold).sum()),
+                "accuracy": accuracy,
+                "threshold": _sole(outcome.thresholds[outcome.fold == fold]),
+            }
+            for fold, accuracy in outcome.fold_accuracies.items()
+        ],
+    }
+
+
+def _sole(thresholds: np.ndarray) -> float | None:
+    """A fold's one threshold. Under a cascade, each pair has that of the stage that settled it."""
+    return float(thresholds[0]) if (thresholds == thresholds[0]).all() else None

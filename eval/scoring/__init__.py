@@ -1,0 +1,1 @@
+"""Scorers and thresholds, and how they are fitted."""

@@ -1,0 +1,101 @@
+"""From the features of held-out people to each stage's scorer and thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from patchface.eval.scoring.cascade import CalibratedScorer, Thresholds, learn_thresholds
+from patchface.eval.scoring.examples import Examples
+from patchface.eval.scoring.fitting import LEARNED, PLAIN, ScorerSettings, fit_scorer, plain_scorer
+from patchface.eval.scoring.logistic import fit_logistic
+from patchface.eval.scoring.scorers import Scorer
+from patchface.files.errors import InputError
+
+MIN_PEOPLE = 4
+"""With two photos or more, for thresholds. A scorer that is fitted needs more."""
+
+_MAX_FACES, _MAX_EACH = 4000, 10
+"""Thresholds come from all pairs of at most this many faces, and this many of one person."""
+_LOGISTIC_PAIRS = 200_000
+_LEAST_FALSE_ACCEPTS = 10
+
+
+def calibrate_stages(
+    settings: ScorerSettings,
+    features: np.ndarray,
+    widths: Sequence[Sequence[int]],
+    people: np.ndarray,
+    loss: float = 0.0,
+    far: float | None = None,
+) -> tuple[tuple[CalibratedScorer, ...], tuple[Scorer, ...]]:
+    """Calibrate on the (N, D) features of all nets. `widths` has each stage's nets' shares of D.
+
+    Returns each stage's scorer and, for each later stage, one without the first's features.
+    Half of the people fit the scorers and the other half the thresholds, which would be too
+    hopeful on faces that a scorer has seen.
+    """
+    check_people(people, settings)
+    fitting, thresholding = _divide(people, settings)
+    first, second = np.triu_indices(len(thresholding), 1)
+    same = people[thresholding][first] == people[thresholding][second]
+    if far and far * (~same).sum() < _LEAST_FALSE_ACCEPTS:
+        raise InputError(
+            f"These faces give {(~same).sum():,} pairs of different people, too few to set a "
+            f"false-accept rate under {_LEAST_FALSE_ACCEPTS / (~same).sum():.2g}. Give more people."
+        )
+
+    def fit(nets: list[int], start: int) -> Scorer:
+        if settings.name in PLAIN:
+            return plain_scorer(settings.name, nets)
+        columns = features[fitting, start : start + sum(nets)]
+        return fit_scorer(settings, columns, nets, Examples.of_people(people[fitting]))
+
+    stages, scores, without_first = [], [], []
+    for count in range(1, len(widths) + 1):
+        nets = [width for added in widths[:count] for width in added]
+        stage = CalibratedScorer(fit(nets, 0), Thresholds(0, 0, 0))
+        points = stage.scorer.points(features[thresholding, : sum(nets)])
+        raw = stage.scorer.compare_all(points, points)[first, second]
+        if len(widths) > 1:
+            sample = same | (np.arange(len(same)) % (len(same) // _LOGISTIC_PAIRS + 1) == 0)
+            (slope,), offset, _ = fit_logistic(raw[sample, None], same[sample])
+            stage = replace(stage, slope=float(slope), offset=offset)
+        if count > 1:
+            without_first.append(fit(nets[len(widths[0]) :], sum(widths[0])))
+        stages.append(stage)
+        scores.append(stage.slope * raw + stage.offset)
+    learned = learn_thresholds(scores, same, loss, far)
+    stages = [
+        replace(stage, thresholds=bounds) for stage, bounds in zip(stages, learned, strict=True)
+    ]
+    return tuple(stages), tuple(without_first)
+
+
+def people_needed(settings: ScorerSettings) -> int:
+    return (
+        MIN_PEOPLE
+        if settings.name in PLAIN
+        else (3 if settings.name in LEARNED else 2) * MIN_PEOPLE
+    )
+
+
+def check_people(people: np.ndarray, settings: ScorerSettings) -> None:
+    count = np.count_nonzero(np.unique(people, return_counts=True)[1] > 1)
+    if count < people_needed(settings):
+        raise InputError(
+            f"Calibrating {settings.name} takes {people_needed(settings)} people with two photos "
+            "or "
+            f"more, and there are {count}. Hundreds make the thresholds sound."
+        )
+
+
+def _divide(people: np.ndarray, settings: ScorerSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The faces that fit the scorers, and those of other people that set the thresholds."""
+    random = np.random.default_rng(0)
+    _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
+    order = random.permutation(np.flatnonzero(counts > 1))
+    room = np.searchsorted(np.cumsum(counts[order].clip(max=_MAX_EACH)), _MAX_FACES, side="right")
+    chosen = order[: min(room, len(order) if settings.name in PLAIN else len(order) // 2)]
+    picks = [random.permutation(np.flatnonzero(person == x))[:_MAX_EACH] for x in chosen]
+    return np.flatnonzero(np.isin(person, order[len(chosen) :])), np.concatenate(picks)

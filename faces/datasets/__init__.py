@@ -1,0 +1,1 @@
+"""Collections of photos: folders, lists, landmark files, RecordIO and aligned sets."""

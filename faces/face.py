@@ -1,0 +1,53 @@
+"""A face in a picture."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """In the pixels of the picture, after its EXIF orientation is applied."""
+
+    box: tuple[float, float, float, float]
+    """x and y of the top left corner, width and height."""
+    landmarks: np.ndarray
+    """(5, 2): x and y of the eyes, the nose and the mouth corners, the picture's left one first."""
+    score: float = math.nan
+    """The detector's confidence, from 0 to 1."""
+    image: np.ndarray | None = field(default=None, repr=False)
+    """The whole picture, in BGR order, so that the face can be embedded."""
+
+    @classmethod
+    def around(
+        cls, centre: np.ndarray, size: np.ndarray, points: np.ndarray, score: float
+    ) -> "Face":
+        x, y = (centre - size / 2).tolist()
+        return cls((x, y, float(size[0]), float(size[1])), points, score)
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.array(self.box[2:])
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.box[:2] + self.size / 2
+
+    @property
+    def side(self) -> float:
+        """The square root of the box's area."""
+        return math.sqrt(self.box[2] * self.box[3])
+
+    def mapped(self, zoom: float, corner: np.ndarray | int = 0) -> "Face":
+        """From a picture that was cut at `corner` and zoomed, back to the whole picture."""
+        centre, landmarks = ((p + 0.5) / zoom - 0.5 + corner for p in (self.centre, self.landmarks))
+        return Face.around(centre, self.size / zoom, landmarks, self.score)
+
+    def turned_back(self, turned: np.ndarray, turns: int) -> "Face":
+        """From `turned`, which is `np.rot90(picture, turns)`, back to the picture."""
+        points, size = np.vstack([self.centre, self.landmarks]), self.size
+        for done in range(turns):
+            points = np.column_stack([turned.shape[done % 2] - 1 - points[:, 1], points[:, 0]])
+            size = size[::-1]
+        return Face.around(points[0], size, points[1:], self.score)

@@ -1,0 +1,1 @@
+"""Fitting a model's scorers and thresholds, and quantising its networks."""

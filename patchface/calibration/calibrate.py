@@ -1,0 +1,132 @@
+"""`patchface calibrate`: fit scorers and thresholds, and make a cascade of several models."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from patchface.calibration.int8 import with_precisions
+from patchface.calibration.people import LabelledPhotos, unseen_people
+from patchface.eval.scoring.calibration import calibrate_stages, check_people
+from patchface.eval.scoring.fitting import ScorerSettings
+from patchface.faces.reader import FaceFinder, FaceOptions
+from patchface.files import StrPath
+from patchface.files.errors import InputError
+from patchface.files.naming import argument
+from patchface.files.writing import exclusive, new_folder
+from patchface.inference.cache import cached_embeddings
+from patchface.inference.embedding import is_embedded
+from patchface.inference.network import Network
+from patchface.inference.runtime import Runtime
+from patchface.model.folder import load, read_stages, save_model
+from patchface.model.model import Model
+
+log = logging.getLogger(__name__)
+
+_MAX_FACES = 100_000
+_FEW_PEOPLE = 100
+
+
+def calibrate(
+    models: StrPath | Sequence[StrPath],
+    data: StrPath,
+    out: StrPath,
+    *,
+    scorer: str | None = None,
+    far: float | None = None,
+    loss: float = 0.0,
+    mirror: bool | None = None,
+    pca: float | None = None,
+    start: str = "em",
+    all_people: bool = False,
+    runtime: Runtime | None = None,
+    **finding: Unpack[FaceOptions],
+) -> Model:
+    """Calibrate one model, or several as a cascade's stages, cheapest first, into `out`.
+
+    `data` holds people that the nets have not seen: a folder per person, a list, or an aligned set.
+    `out` is a new folder, or the one model itself.
+    """
+    folders = [Path(x) for x in ([models] if isinstance(models, str | PathLike) else models)]
+    if not folders:
+        raise InputError("There is no model to calibrate.")
+    stages = tuple(stage for folder in folders for stage in read_stages(folder))
+    model = Model(Path(out), stages, runtime or Runtime())
+    default = "large-margin" if len(model.networks) > 1 else "cosine"
+    settings = ScorerSettings(scorer or default, pca, start)
+    if not (0 <= loss <= 0.1 and (far is None or 0 < far < 0.5)):
+        raise InputError(
+            f"{argument('loss')} is a fraction up to 0.1, and {argument('far')} one below 0.5, "
+            "such as 0.001."
+        )
+    finder = FaceFinder(threads=model.runtime.threads, **finding)
+    people = unseen_people(Path(data), finder, all_people=all_people)
+    in_place = len(folders) == 1 and folders[0].resolve() == model.folder.resolve()
+    with exclusive(model.folder / ".lock") if in_place else new_folder(model.folder) as scratch:
+        fitted = fit(model, people, settings, far=far, loss=loss, mirror=mirror)
+        save_model(fitted, scratch or model.folder)
+    return load(out, runtime=runtime)
+
+
+def fit(
+    model: Model,
+    given: LabelledPhotos,
+    settings: ScorerSettings,
+    *,
+    far: float | None = None,
+    loss: float = 0.0,
+    mirror: bool | None = None,
+    keep_precision: bool = False,
+) -> Model:
+    """The model, calibrated. One network is mirrored by default; for speed, several are not."""
+    mirror = len(model.networks) == 1 if mirror is None else mirror
+    faces = given.limited(_MAX_FACES).distinct()
+    check_people(faces.people, settings)
+    for photo in faces.photos:
+        photo.optional = True
+        for network in model.networks:
+            photo.check_template(network.preprocessing.template)
+    if not (keep_precision and all(network.precision for network in model.networks)):
+        model = replace(model, stages=with_precisions(model.stages, faces, model.runtime))
+    columns: dict[Network, np.ndarray] = {}
+    for network in model.networks:
+        features = cached_embeddings(network, faces.photos, model.runtime, mirror=mirror)
+        if not (usable := is_embedded(features)).all():
+            log.warning("Leaving out %d photos that cannot be used.", (~usable).sum())
+            columns = {earlier: rows[usable] for earlier, rows in columns.items()}
+            faces, features = faces[np.flatnonzero(usable)], features[usable]
+            check_people(faces.people, settings)
+        columns[network] = features
+
+    features = np.hstack([columns[network] for network in model.networks])
+    log.info("Fitting %s on %d features.", settings.name, features.shape[1])
+    widths = [[columns[network].shape[1] for network in stage] for stage in model.stages]
+    scorers, without_first = calibrate_stages(settings, features, widths, faces.people, loss, far)
+    facts = {
+        "people": len(set(faces.people)),
+        "faces": len(faces.people),
+        "people_digest": given.people_digest,
+        "false_accept_rate": far,
+        "loss": loss,
+    }
+    model = replace(
+        model, scorers=scorers, without_first=without_first, mirror=mirror, calibration=facts
+    )
+    _announce(model)
+    return model
+
+
+def _announce(model: Model) -> None:
+    *early, last = model.scorers
+    faces, people = model.calibration["faces"], model.calibration["people"]
+    log.info("Calibrated %s on %d faces of %d people.", last.scorer.name, faces, people)
+    for number, stage in enumerate(early, 1):
+        reject, accept = stage.thresholds.reject, stage.thresholds.accept
+        log.info("  Stage %d rejects below %.3g, and accepts from %.3g.", number, reject, accept)
+    log.info("  The threshold is %.4g.", last.thresholds.threshold)
+    if people < _FEW_PEOPLE:
+        log.warning("  With fewer than %d people, thresholds are rough.", _FEW_PEOPLE)

@@ -1,0 +1,101 @@
+"""A model on any pairs of photos: the part that every benchmark shares."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from patchface.eval.report.report import Report
+from patchface.eval.scoring.fitting import PLAIN, ScorerSettings
+from patchface.evaluation.benchmark import Benchmark
+from patchface.evaluation.cascade import with_cascade
+from patchface.files.errors import InputError
+from patchface.files.naming import argument
+from patchface.inference.cache import cached_embeddings
+from patchface.model.model import Model
+
+
+def assess(
+    model: Model,
+    benchmark: Benchmark,
+    settings: ScorerSettings | None = None,
+    mirror: bool | None = None,
+) -> Report:
+    """With a scorer fitted inside each fold or, if `settings` is None, the model's own."""
+    if settings is None and mirror not in (None, model.mirror):
+        raise InputError(
+            f"Mirroring is part of a model's calibration. Name a {argument('scorer')} to change it."
+        )
+    mirror = model.mirror if settings is None else mirror is not False
+    # A threshold is the best of many near-equals, so for a weak model even a harmless change in
+    # the scores can move the accuracy by tenths of a point. Hence fp32, unless it was calibrated.
+    precisions = [model.runtime.precision_for(x, exact=True) for x in model.networks]
+    columns = [
+        cached_embeddings(x, benchmark.photos, replace(model.runtime, precision=at), mirror=mirror)
+        for x, at in zip(model.networks, precisions, strict=True)
+    ]
+    widths = [column.shape[1] for column in columns]
+    features = np.hstack(columns) if columns[1:] else columns[0]
+    del columns  # for videos, gigabytes
+
+    templates = ", ".join(dict.fromkeys(x.preprocessing.template.name for x in model.networks))
+    default_crops = sum(photo.has_default_crop for photo in benchmark.photos)
+    facts = {
+        **benchmark.facts,
+        "model": str(model.folder),
+        "model_digest": " ".join(network.digest[:8] for network in model.networks),
+        "engine": model.runtime.engine,
+        "precision": ", ".join(dict.fromkeys(precisions)),
+        "photos": len(benchmark.photos),
+        "alignment": f"{templates}: {_alignment(benchmark)}",
+        "default_crops": default_crops,
+        "mirror": mirror,
+        "dimensions": features.shape[1],
+        "fitting": _fitting(model, settings),
+    }
+    notes = [*model.notes, *benchmark.notes]
+    if default_crops:
+        notes.append(f"No face was found in {default_crops} photos, so their middle was used.")
+    if settings is None:
+        notes += model.caveats
+    if (given := benchmark.photos[0].warp_from) and given.name != templates:
+        notes.append(
+            f"The faces came aligned to {given.name}, and were warped to {templates}. Where that "
+            "reaches past their edge, the edge was repeated, which can cost accuracy."
+        )
+    report = Report(f"{model.label} on {benchmark.title}", {}, facts, notes, benchmark.pair_names)
+
+    if settings:
+        outcome = benchmark.fitted(settings, features, widths)
+        report = replace(report, outcomes={settings.name: outcome})
+    elif len(model.stages) > 1:
+        report = with_cascade(report, model, benchmark, features)
+    else:
+        (own,) = model.scorers
+        outcome = benchmark.outcome(own.score(features, benchmark.pairs))
+        fixed = replace(outcome, thresholds=np.full(len(outcome.scores), own.thresholds.threshold))
+        report = replace(report, outcomes={own.scorer.name: outcome, "at its own threshold": fixed})
+    if "cosine" in report.outcomes:
+        return report
+    cosine = benchmark.fitted(ScorerSettings("cosine"), features, widths)
+    return replace(report, outcomes={**report.outcomes, "cosine": cosine})
+
+
+def _alignment(benchmark: Benchmark) -> str:
+    finder = next((photo.finder for photo in benchmark.photos if not photo.is_aligned), None)
+    if finder is None:
+        return "already aligned"
+    if finder.landmarks:
+        return f"landmarks from {Path(finder.landmarks).name}"
+    return f"the {finder.face} face found by {finder.yunet.path.name}"
+
+
+def _fitting(model: Model, settings: ScorerSettings | None) -> str:
+    if settings is None:
+        what = "scorers and thresholds" if len(model.stages) > 1 else "scorer"
+        return f"the model's own {what}, from {model.calibration.get('people')} outside people"
+    if settings.name in PLAIN:
+        return "only the threshold"
+    keep = settings.keep
+    kept = f"{keep:.0f} dimensions" if keep > 1 else f"{keep:.1%} of the variance"
+    return f"for each fold on the others, with PCA to {kept}"

@@ -1,0 +1,1 @@
+"""From photos to embeddings: networks, and the runtime that runs them."""

@@ -1,0 +1,1 @@
+"""A model, its folder, and the ways in and out of one."""

@@ -1,0 +1,93 @@
+"""`patchface embed`: the embeddings of photos, and of the photos in folders, for keeping."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import compress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from patchface.faces.datasets.folders import files_below, is_photo
+from patchface.faces.detection import Choice
+from patchface.faces.reader import FaceOptions
+from patchface.files import StrPath
+from patchface.files.errors import InputError
+from patchface.files.naming import argument
+from patchface.files.writing import replacing
+from patchface.inference.embedding import embedded_rows, is_embedded, stacked
+from patchface.inference.runtime import Runtime
+from patchface.model.folder import load
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    paths: list[str]
+    features: np.ndarray
+    """(N, D), a row for each path."""
+    boxes: np.ndarray
+    """(N, 4): the x, y, width and height of each face."""
+    skipped: list[str]
+    model: str
+    model_digest: str
+    """Only embeddings that have the same digest can be compared."""
+    precision: str
+    mirror: bool
+
+    def save(self, path: Path) -> None:
+        arrays: dict[str, Any] = vars(self) | {"skipped": np.array(self.skipped, dtype=str)}
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, **arrays)
+
+
+def embed(
+    model: StrPath,
+    images: StrPath | Iterable[StrPath],
+    *,
+    out: StrPath | None = None,
+    mirror: bool | None = None,
+    face: Choice = "dominant",
+    runtime: Runtime | None = None,
+    **finding: Unpack[FaceOptions],
+) -> Embeddings:
+    """Embed the face that `verify` would take from each photo, by default mirrored as it would be.
+
+    A photo that is named must have such a face. One that is only found in a folder is skipped.
+    """
+    if out is not None and Path(out).suffix.lower() != ".npz":
+        raise InputError(f"{argument('out')} must end in .npz, and {out} does not.")
+    loaded = load(model, face=face, runtime=runtime, **finding)
+    mirror = loaded.mirror if mirror is None else mirror
+    given = [Path(x) for x in ([images] if isinstance(images, str | PathLike) else images)]
+    paths, named = [photo for path in given for photo in _photos_at(path)], set(given)
+    photos = loaded.photos(paths)
+    for path, photo in zip(paths, photos, strict=True):
+        photo.optional = path not in named
+    rows = embedded_rows(loaded.networks, photos, loaded.runtime, mirror=mirror)
+    features = stacked(rows, len(photos))
+    if not (usable := is_embedded(features)).any():
+        raise InputError("No photo could be embedded.")
+    embeddings = Embeddings(
+        paths=[str(paths[n]) for n in np.flatnonzero(usable)],
+        features=features if usable.all() else features[usable],
+        boxes=np.array([x.face.box for x in compress(photos, usable) if x.face], np.float32),
+        skipped=[str(paths[n]) for n in np.flatnonzero(~usable)],
+        model=loaded.label,
+        model_digest=loaded.digest,
+        precision=loaded.precision,
+        mirror=mirror,
+    )
+    if out is not None:
+        embeddings.save(Path(out))
+    return embeddings
+
+
+def _photos_at(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if not path.is_dir():
+        return [path]
+    if not (found := [path / file for file in files_below(path) if is_photo(file)]):
+        raise InputError(f"{path} holds no photos.")
+    return found

@@ -1,0 +1,207 @@
+"""A model: one or more stages of networks and, once calibrated, their scorers and thresholds."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+
+from patchface.eval.scoring.cascade import CalibratedScorer, Decisions, decide
+from patchface.eval.scoring.scorers import Scorer
+from patchface.faces.detection import detect_faces
+from patchface.faces.face import Face
+from patchface.faces.reader import FaceFinder, Image, Photo
+from patchface.files.cache import digest
+from patchface.files.errors import InputError
+from patchface.files.naming import argument, command
+from patchface.inference.embedding import Embedder, stacked
+from patchface.inference.network import Network, Stages, label_of
+from patchface.inference.runtime import Runtime
+from patchface.model.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+_FEW_PHOTOS = 16
+"""So many keep their crops between stages. More are decoded again, so that memory stays flat."""
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    """Safe to call from several threads. It can be passed wherever a model folder is wanted."""
+
+    folder: Path
+    stages: Stages
+    """Each stage scores the features of its own networks and of all earlier ones."""
+    runtime: Runtime
+    finder: FaceFinder = field(default_factory=lambda: FaceFinder(face="dominant"))
+    scorers: tuple[CalibratedScorer, ...] = ()
+    """One for each stage, once calibrated."""
+    without_first: tuple[Scorer, ...] = ()
+    """For each later stage, a scorer of its features less the first stage's, for Table I."""
+    mirror: bool = False
+    """Each network's features are followed by those of the mirror image."""
+    calibration: Mapping[str, Any] = field(default_factory=dict)
+    """What it was calibrated on and for, as reports state it."""
+
+    def __post_init__(self) -> None:
+        self._embedder = Embedder(self.runtime, callers=2)  # a pair's two faces, side by side
+        self._has_warned = False
+
+    def detect(self, image: Image) -> list[Face]:
+        """Every face in the picture, the most prominent first."""
+        pixels = self.finder.photo(image).read()
+        return [replace(face, image=pixels) for face in detect_faces(pixels, self.finder.yunet)]
+
+    def embed(
+        self, images: Iterable[Image], *, missing: Literal["error", "nan"] = "error"
+    ) -> np.ndarray:
+        """(N, D): all that `compare` needs of each image's face.
+
+        An image without a usable face is an error or, with `missing="nan"`, a row of NaN.
+        """
+        is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
+        is_one_file = isinstance(images, str | bytes | PathLike) or hasattr(images, "read")
+        if is_one_array or is_one_file or not isinstance(images, Iterable):
+            raise InputError("embed takes a list of images. Put a single one in brackets.")
+        photos = self.photos(list(images), optional=_is_optional(missing, "nan"))
+        rows = self._embedder.rows(self.networks, photos, mirror=self.mirror)
+        features = stacked(rows, len(photos))
+        if not features.size:
+            width = self._embedder.width(self.networks) * (1 + self.mirror)
+            return np.full((len(photos), width), np.nan, np.float32)
+        return features
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Verdict:
+        """The verdict for two rows of `embed`, which is the one that `verify` gives."""
+        self._prepare_verdicts()
+        pair = self._checked(a), self._checked(b)
+        scores = [scorer.compare(*map(scorer.point, pair)) for scorer in self.scorers]
+        return _verdict(decide(scores, [scorer.thresholds for scorer in self.scorers]), 0)
+
+    def verify(self, a: Image, b: Image) -> Verdict:
+        return self.verify_pairs([(a, b)])[0]
+
+    @overload
+    def verify_pairs(self, pairs: Iterable[tuple[Image, Image]]) -> list[Verdict]: ...
+
+    @overload
+    def verify_pairs(
+        self, pairs: Iterable[tuple[Image, Image]], *, missing: Literal["error", "none"]
+    ) -> Sequence[Verdict | None]: ...
+
+    def verify_pairs(
+        self, pairs: Iterable[tuple[Image, Image]], *, missing: Literal["error", "none"] = "error"
+    ) -> Sequence[Verdict | None]:
+        """A later stage runs only on the faces of unsettled pairs, and no network twice on a face.
+
+        A pair without two usable faces is an error or, with `missing="none"`, has None.
+        """
+        self._prepare_verdicts()
+        images = [image for a, b in pairs for image in (a, b)]
+        photos = self.photos(images, optional=_is_optional(missing, "none"))
+        sides = list(zip(photos[::2], photos[1::2], strict=True))
+        features = {photo: np.empty(0, np.float32) for photo in photos}
+        decisions, waiting = Decisions.open(len(sides)), np.arange(len(sides))
+        for stage, (networks, scorer) in enumerate(zip(self.stages, self.scorers, strict=True)):
+            if not (wanted := list(dict.fromkeys(x for pair in waiting for x in sides[pair]))):
+                break
+            keep, points = len(wanted) <= _FEW_PHOTOS, {}
+            rows = self._embedder.rows(networks, wanted, mirror=self.mirror, keep=keep)
+            for photo, row in zip(wanted, rows, strict=True):
+                if row is not None:
+                    features[photo] = np.concatenate([features[photo], row])
+                    points[photo] = scorer.point(features[photo])
+            waiting = np.array([n for n in waiting if points.keys() >= set(sides[n])], int)
+            scores = np.array([scorer.compare(*map(points.__getitem__, sides[n])) for n in waiting])
+            waiting = decisions.settle(waiting, scores.ravel(), stage, scorer.thresholds)
+        return [
+            _verdict(decisions, n) if decisions.stage[n] >= 0 else None for n in range(len(sides))
+        ]
+
+    def photos(self, images: Sequence[Image], *, optional: bool = False) -> list[Photo]:
+        """The images, each with what this model's options say of its face."""
+        for_patches = any(network.preprocessing.patch for network in self.networks)
+        photos = self.finder.photos(images, for_patches=for_patches)
+        for photo in photos:
+            photo.optional = optional
+        return photos
+
+    @property
+    def networks(self) -> list[Network]:
+        return [network for stage in self.stages for network in stage]
+
+    @property
+    def label(self) -> str:
+        return label_of(self.folder)
+
+    @property
+    def digest(self) -> str:
+        """Of everything that decides its features, apart from mirroring and precision."""
+        return digest([network.digest for network in self.networks])
+
+    @property
+    def precision(self) -> str:
+        return ", ".join(dict.fromkeys(map(self.runtime.precision_for, self.networks)))
+
+    @property
+    def notes(self) -> list[str]:
+        """What every report on this model must say."""
+        return list(dict.fromkeys(network.note for network in self.networks if network.note))
+
+    @property
+    def caveats(self) -> list[str]:
+        """What must be said wherever its thresholds are used."""
+        return list(dict.fromkeys(filter(None, map(self.runtime.caveat, self.networks))))
+
+    def close(self) -> None:
+        """Release the networks. They are loaded again if they are needed."""
+        self._embedder.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.folder}>"
+
+    def _prepare_verdicts(self) -> None:
+        if not self.scorers:
+            raise InputError(
+                f"{self.folder} has no threshold, so it gives no verdict. Fit one with "
+                f"{command('calibrate')}, on people whom it has not seen."
+            )
+        if not self._has_warned:
+            self._has_warned = True
+            for warning in (*self.notes, *self.caveats):
+                log.warning("%s", warning)
+
+    def _checked(self, embedding: np.ndarray) -> np.ndarray:
+        row, width = np.asarray(embedding, np.float32), self.scorers[-1].width
+        if row.shape not in ((width,), (1, width)):
+            raise InputError(
+                f"{self.folder} compares rows of {width} features, as its `embed` gives them, and "
+                f"this has the shape {row.shape}."
+            )
+        if not np.isfinite(row).all():
+            raise InputError("An embedding is NaN, as for an image in which no face was found.")
+        return row.ravel()
+
+
+def _is_optional(missing: str, lenient: str) -> bool:
+    if missing not in ("error", lenient):
+        raise InputError(f"{argument('missing')} is 'error' or {lenient!r}, not {missing!r}.")
+    return missing == lenient
+
+
+def _verdict(decisions: Decisions, pair: int) -> Verdict:
+    score, threshold = float(decisions.scores[pair]), float(decisions.thresholds[pair])
+    stage = int(decisions.stage[pair]) + 1
+    return Verdict("same" if score >= threshold else "different", score, threshold, stage)

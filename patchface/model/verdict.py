@@ -1,0 +1,27 @@
+"""The answer to whether two faces are one person's."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True in an `if` only for the same person."""
+
+    outcome: Literal["same", "different"]
+    score: float
+    threshold: float
+    stage: int
+    """The stage that decided, from 1."""
+
+    @property
+    def same(self) -> bool:
+        return self.outcome == "same"
+
+    def __bool__(self) -> bool:
+        return self.same
+
+    def __str__(self) -> str:
+        side = "at or above" if self.same else "below"
+        comparison = f"{self.score:.4g} is {side} {self.threshold:.4g}"
+        return f"{self.outcome}: the score {comparison} (stage {self.stage})"

@@ -1,0 +1,1 @@
+"""From photos of people to an aligned set."""

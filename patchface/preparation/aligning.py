@@ -1,0 +1,120 @@
+"""One listed photo's way into a set: its file name, what it depends on, and its aligned pixels."""
+
+import re
+import zlib
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+
+from patchface.faces.alignment import Template
+from patchface.faces.datasets.listing import ListedPhoto
+from patchface.faces.images import ImageError, read_image
+from patchface.faces.reader import FaceFinder, Photo
+from patchface.files.cache import digest
+from patchface.files.errors import InputError
+
+
+class Format(NamedTuple):
+    options: list[int]
+    bytes_a_pixel: float
+
+
+FORMATS = {"png": Format([], 1.4), "jpg": Format([cv2.IMWRITE_JPEG_QUALITY, 95], 0.35)}
+
+
+class Entry(NamedTuple):
+    """What a set's journal says of one aligned file."""
+
+    stamp: str
+    """Of the photo's size and time, and of how its face is found."""
+    landmarks: list[float]
+    checksum: int
+    content_stamp: str = ""
+    """The same with the photo's bytes, which stay as they are when a folder is copied."""
+
+
+@dataclass(frozen=True)
+class PlannedFace:
+    listed: ListedPhoto
+    photo: Photo
+    template: Template
+    file: str
+
+    @cached_property
+    def stamp(self) -> str:
+        try:
+            status = self.listed.path.stat()
+        except OSError:
+            return self._stamp(None)
+        return self._stamp((status.st_size, status.st_mtime_ns))
+
+    @property
+    def expected_bytes(self) -> float:
+        return self.template.width * self.template.height * self._format.bytes_a_pixel
+
+    def align(self, earlier: Entry | None) -> tuple[Entry, bytes | None]:
+        """The entry and the encoded face, which is None if the earlier one is still right.
+
+        OSError means that the photo cannot be reached, and ImageError that it cannot be used.
+        """
+        photo = replace(self.photo, source=self.listed.content())
+        content_stamp = self._stamp(photo.content_digest)
+        if earlier and earlier.content_stamp == content_stamp:
+            return earlier._replace(stamp=self.stamp), None
+        crop = photo.crop(self.template)
+        encoded = cv2.imencode(Path(self.file).suffix, crop.image, self._format.options)[
+            1
+        ].tobytes()
+        landmarks = crop.landmarks.ravel().round(2).tolist()
+        return Entry(self.stamp, landmarks, zlib.crc32(encoded), content_stamp), encoded
+
+    @property
+    def _format(self) -> Format:
+        return FORMATS[self.file.rpartition(".")[2]]
+
+    def _stamp(self, version: object) -> str:
+        listed = self.listed
+        return digest(listed.name, listed.person, self.file, version, self.photo.search_key)
+
+
+def plan_faces(
+    listed: list[ListedPhoto], finder: FaceFinder, template: Template, suffix: str
+) -> list[PlannedFace]:
+    photos = finder.photos([x.path for x in listed])
+    if enclosing := next((x.aligned_set for x in photos if x.aligned_set), None):
+        raise InputError(f"{enclosing.root} is aligned already. Use it, or start from its photos.")
+    if finder.aligned:
+        _check_size(listed, photos[0], template)
+    stems = [f"{person_folder(x.person)}/{_safe(Path(x.name).stem)}" for x in listed]
+    uses = Counter(stem.casefold() for stem in stems)
+    planned = []
+    for entry, photo, stem in zip(listed, photos, stems, strict=True):
+        unique = stem if uses[stem.casefold()] == 1 else f"{stem}-{digest(entry.name)[:8]}"
+        planned.append(PlannedFace(entry, photo, template, f"{unique}.{suffix}"))
+    return planned
+
+
+def person_folder(person: str) -> str:
+    return f"images/{_safe(person)}"
+
+
+def _safe(name: str) -> str:
+    """In characters that are safe in any list, shell or file system."""
+    plain = re.sub(r"[^\w.-]|^[.-]", "_", name)[:48]
+    return plain if plain == name else f"{plain}-{digest(name)[:8]}"
+
+
+def _check_size(listed: list[ListedPhoto], like: Photo, template: Template) -> None:
+    """A wrong template is refused now, and not after every face has been skipped."""
+    for entry in listed:
+        image = None
+        with suppress(ImageError, OSError):
+            image = read_image(entry.content())
+        if image is not None:
+            replace(like, source=image, name=entry.path).crop(template)
+            return

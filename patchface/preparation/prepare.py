@@ -1,0 +1,198 @@
+"""`patchface prepare`: from photos of people to an aligned set that Caffe can train on."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from patchface.faces.alignment import Template, find_template
+from patchface.faces.datasets import aligned_set as sets
+from patchface.faces.datasets import recordio
+from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace
+from patchface.faces.datasets.listing import ListedPhoto, Skipped, list_photos, people_named_in
+from patchface.faces.reader import FaceFinder, FaceOptions
+from patchface.files import StrPath
+from patchface.files.errors import InputError
+from patchface.files.naming import argument
+from patchface.files.writing import is_vacant, working_in
+from patchface.preparation.aligning import FORMATS, plan_faces
+from patchface.preparation.update import Update
+
+log = logging.getLogger(__name__)
+
+SAMPLE = "sample"
+"""As a source, the ORL faces."""
+
+_SAMPLE_HELD_OUT = 12
+
+
+def prepare(
+    source: StrPath,
+    out: StrPath,
+    *,
+    template: str | None = None,
+    unlabelled: bool = False,
+    hold_out: int | None = None,
+    exclude: StrPath | None = None,
+    image_format: str = "png",
+    allow_removals: bool = False,
+    threads: int | None = None,
+    **finding: Unpack[FaceOptions],
+) -> AlignedSet:
+    """Align a folder per person, a list of photos and people, or a RecordIO set, into `out`.
+
+    The template is seeta-256 by default. Faces that are `aligned` already, as those of RecordIO
+    are, stay as they are, and `template` says how they were aligned.
+    A second call keeps the faces that are done, so it both continues and brings a set up to date.
+    It removes more than a few faces only if `allow_removals`.
+    """
+    preparation = Preparation(
+        source,
+        FaceFinder(threads=threads, **finding),
+        template,
+        unlabelled=unlabelled,
+        hold_out=hold_out,
+        exclude=exclude,
+        image_format=image_format,
+        removals_need=None if allow_removals else "allow_removals",
+    )
+    with preparation.into(Path(out)) as faces:
+        return faces
+
+
+@dataclass(frozen=True)
+class Preparation:
+    source: StrPath
+    finder: FaceFinder
+    template: str | None
+    unlabelled: bool = False
+    hold_out: int | None = None
+    least_held_out: int | None = None
+    """In place of `hold_out`: a tenth of the people, and at least so many."""
+    exclude: StrPath | None = None
+    image_format: str = "png"
+    removals_need: str | None = None
+    """The argument that would allow many faces to be removed; None if they may be."""
+
+    @contextmanager
+    def for_run(self, root: Path) -> Iterator[AlignedSet]:
+        """The source itself if it is an aligned set, and else as `into` gives it."""
+        if not sets.is_aligned_set(self.source):
+            is_records = recordio.find_records(Path(self.source))
+            with replace(self, template=None if is_records else self.template).into(root) as faces:
+                yield faces
+        elif self.exclude:
+            raise InputError(
+                f"{self.source} is prepared already, so nobody can be excluded from it."
+            )
+        else:
+            yield sets.read_set(Path(self.source))
+
+    @contextmanager
+    def into(self, root: Path) -> Iterator[AlignedSet]:
+        """Yield the set as it will be. It becomes so only if the block ends well."""
+        job = self._completed()
+        source, template = Path(job.source), job._template()
+        faces = AlignedSet(root, template, str(source.resolve()), came_aligned=job.finder.aligned)
+        _check_destination(faces)
+        with working_in(root):
+            _check_destination(faces)  # another may have got here first
+            update = Update(faces, job.removals_need)
+            listed, skipped = list_photos(source, unlabelled=job.unlabelled, expected=update.photos)
+            hold_out, excluded = job._hold_out(listed), job._excluded(listed)
+            skipped += [
+                Skipped(x.name, "its person is excluded") for x in listed if x.person in excluded
+            ]
+            listed = [photo for photo in listed if photo.person not in excluded]
+            if not listed:
+                raise InputError(f"{job.exclude} excludes everybody.")
+            sets.check_hold_out(hold_out, Counter(photo.person for photo in listed))
+            planned = plan_faces(listed, job.finder, template, job.image_format)
+            with update.staged(planned, excluded) as results:
+                found = [x for x in results if isinstance(x, StoredFace)]
+                skipped += [x for x in results if isinstance(x, Skipped)]
+                if not found:
+                    raise InputError(f"No face could be aligned. {'; '.join(_reasons(skipped))}.")
+                faces, found = sets.with_splits(faces, found, hold_out)
+                yield faces
+                update.commit(faces, found, skipped)
+        _announce(faces, skipped)
+
+    def _completed(self) -> "Preparation":
+        """With what follows from the kind of source."""
+        if self.image_format not in FORMATS:
+            raise InputError(f"The format must be png or jpg, not {self.image_format!r}.")
+        if self.source == SAMPLE and not Path(SAMPLE).exists():
+            from patchface.faces.datasets.orl import sample_faces
+
+            photos, landmarks = sample_faces()
+            hold_out = _SAMPLE_HELD_OUT if self.hold_out is None else self.hold_out
+            finder = replace(self.finder, landmarks=landmarks)
+            return replace(self, source=photos, finder=finder, hold_out=hold_out)
+        if sets.is_aligned_set(self.source):
+            raise InputError(f"{self.source} is aligned already. Use it, or start from its photos.")
+        if recordio.find_records(Path(self.source)):
+            finder = replace(self.finder, aligned=True)
+            return replace(self, finder=finder, template=self.template or recordio.TEMPLATE)
+        return self
+
+    def _template(self) -> Template:
+        if self.finder.aligned and (self.finder.landmarks or not self.template):
+            raise InputError(
+                f"Faces that are aligned already take their {argument('template')}, and no "
+                "landmarks."
+            )
+        return find_template(self.template or "seeta-256")
+
+    def _hold_out(self, listed: list[ListedPhoto]) -> int | None:
+        if self.least_held_out is None:
+            return self.hold_out
+        if (people := len({photo.person for photo in listed})) < self.least_held_out + 2:
+            raise InputError(
+                f"{self.source} has {people} people, and this takes {self.least_held_out + 2}."
+            )
+        return max(people // 10, self.least_held_out)
+
+    def _excluded(self, listed: list[ListedPhoto]) -> set[str]:
+        if self.exclude is None:
+            return set()
+        # RecordIO counts its people from 0, and CASIA's 0000513 must not pass for its person 513.
+        people, is_counted = {photo.person for photo in listed}, listed[0].offset is not None
+        excluded = people_named_in(Path(self.exclude), people, exactly=is_counted)
+        log.info("Excluding %d people named in %s.", len(excluded), self.exclude)
+        return excluded
+
+
+def _check_destination(faces: AlignedSet) -> None:
+    root, out = faces.root, argument("out")
+    if root.resolve().is_relative_to(faces.source):
+        raise InputError(f"{root} is inside the photos' folder. Name an {out} outside it.")
+    if is_vacant(root):
+        return
+    if not sets.is_aligned_set(root):
+        raise InputError(f"{root} holds other files. Name an empty {out}.")
+    if (template := sets.read_set(root).template) != faces.template:
+        raise InputError(
+            f"{root} holds faces aligned to {template.name}. Remove it, or name another {out}."
+        )
+
+
+def _reasons(skipped: list[Skipped]) -> Iterator[str]:
+    for reason, count in Counter(x.reason for x in skipped).most_common(5):
+        example = next(x.name for x in skipped if x.reason == reason)
+        others = f" and {count - 1} more" if count > 1 else ""
+        yield f"{example}{others}: {reason}"
+
+
+def _announce(faces: AlignedSet, skipped: list[Skipped]) -> None:
+    if skipped:
+        log.warning("Skipped %d files, which %s lists:", len(skipped), faces.root / "skipped.csv")
+        for reason in _reasons(skipped):
+            log.warning("  %s", reason)
+    log.info(
+        "%s: %s faces of %s people to train on, and %s people held out.",
+        *(faces.root, f"{faces.images:,}", f"{faces.people:,}", faces.held_out_people),
+    )

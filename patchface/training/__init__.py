@@ -1,0 +1,1 @@
+"""From an aligned set to a trained model."""

@@ -1,0 +1,170 @@
+"""Which snapshots are this run's: where it continues, and which are set aside or deleted."""
+
+import logging
+import os
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from patchface.engines.curves import Curves, has_diverged
+from patchface.engines.job import Job
+from patchface.files.cache import digest, file_digest
+from patchface.files.errors import InputError
+from patchface.files.naming import argument, command
+from patchface.files.text import read_manifest, write_json
+from patchface.nets import snapshots
+from patchface.nets.geometry import python_settings
+from patchface.nets.graph import blaming
+from patchface.nets.schema import LayerParameter
+
+log = logging.getLogger(__name__)
+
+_FORMAT = 1
+_WEIGHTS = "starting weights"
+_LEARNING_FIELDS = (
+    *("type", "solver_type", "iter_size", "base_lr", "lr_policy", "gamma", "power", "stepsize"),
+    *("stepvalue", "momentum", "momentum2", "delta", "weight_decay", "regularization_type"),
+    *("clip_gradients", "random_seed"),
+)
+
+
+class SolverSnapshots:
+    """A solver's snapshots, and the file beside them that says what they were learned from."""
+
+    def __init__(self, job: Job, *, keep_last: bool = False) -> None:
+        self._job, self._solver, self._keep_last = job, job.solver, keep_last
+        self._path, self._identity = Path(f"{job.solver.prefix}.run.json"), _identity(job)
+        # Snapshots that `caffe train` wrote by hand have no such file, and are taken on trust.
+        self._before = read_manifest(self._path, _FORMAT, dict) if self._path.exists() else {}
+        self._disposable = set(self._before.get("disposable", ()) if keep_last else ())
+        """The iterations that were saved under `keep_last`. No others are ever pruned."""
+
+    @property
+    def states(self) -> dict[int, Path]:
+        return snapshots.saved_states(self._solver.prefixes)
+
+    def start(self, curves: Curves, *, restart: bool) -> Job:
+        """The job with its snapshot filled in. Those of another net, data or recipe are refused."""
+        job = self._job
+        if restart:
+            self._delete_all()
+        if named := job.snapshot:
+            job = replace(job, iteration=snapshots.read_snapshot(named).iteration)
+            is_own = self.states.get(job.iteration, Path()).resolve() == named.resolve()
+            others = [x for n, x in self.states.items() if n > job.iteration or not is_own]
+            self._set_aside(
+                [x for x in others if x.resolve() != named.resolve()], "are not of this run"
+            )
+        elif self.states:
+            self._check_identity()
+            if any(map(has_diverged, curves.losses_at(curves.iteration))):
+                self.after_divergence(curves)
+            job = self._continued(job)
+        if job.snapshot:
+            self._identity[_WEIGHTS] = self._before.get(_WEIGHTS, self._identity[_WEIGHTS])
+        self._disposable &= self.states.keys()
+        self._write()
+        return job
+
+    def after_divergence(self, curves: Curves) -> Path | None:
+        """Set aside each snapshot that was not seen to work, and return the last that was."""
+        self._set_aside([x for n, x in self.states.items() if n > curves.last_sound], "diverged")
+        last = snapshots.last_whole(self.states)
+        return None if last is None else self.states[last]
+
+    def note_saved(self, state: Path) -> None:
+        if self._keep_last:
+            self._disposable.add(snapshots.iteration_of(state))
+            self._write()
+
+    def prune(self, sound: int) -> None:
+        """Under `keep_last`, delete what comes before the last snapshot up to this iteration."""
+        if sum(n <= sound for n in self._disposable) > 1:
+            states = self.states
+            for iteration in sorted(n for n in self._disposable & states.keys() if n <= sound)[:-1]:
+                for file in _files(states[iteration]):
+                    file.unlink()
+            self._disposable &= self.states.keys()
+            self._write()
+
+    def _continued(self, job: Job) -> Job:
+        states = self.states
+        last = snapshots.last_whole(states, self._solver.settings.max_iter)
+        if last is None and states:
+            raise InputError(
+                f"The snapshots {self._solver.prefix}_iter_* are all damaged or past max_iter. "
+                "Pass "
+                f"{argument('restart', True)} to delete them and begin again."
+            )
+        return job if last is None else replace(job, snapshot=states[last], iteration=last)
+
+    def _check_identity(self) -> None:
+        # A continued run has no use for its starting weights, so they need not be named again.
+        compared = [part for part in self._identity if self._job.weights or part != _WEIGHTS]
+        before = self._before or self._identity
+        if changed := [part for part in compared if before.get(part) != self._identity[part]]:
+            raise InputError(
+                f"The {' and '.join(changed)} changed since {self.states[max(self.states)]} was "
+                f"written. Pass {argument('restart', True)} to delete the snapshots and begin "
+                "again, "
+                f"or continue regardless with {command('train')} and {argument('snapshot')}."
+            )
+
+    def _delete_all(self) -> None:
+        restart, solver = argument("restart", True), self._solver
+        doomed = [file for state in self.states.values() for file in _files(state)]
+        owner = self._path.parent / self._before.get("owner", "/")
+        if doomed and owner.is_file() and not owner.parent.samefile(solver.path.parent):
+            raise InputError(
+                f"{restart} would delete the snapshots of {owner.resolve()}. Give {solver.path} a "
+                "snapshot_prefix of its own."
+            )
+        for weights in (*self._job.weights, *map(Path, solver.settings.weights)):
+            if any(weights.samefile(file) for file in doomed):
+                raise InputError(
+                    f"{restart} would delete {weights}, which this run starts from. Copy it "
+                    "elsewhere, or change snapshot_prefix."
+                )
+        for file in doomed:
+            file.unlink()
+        self._before = {}
+
+    def _set_aside(self, states: list[Path], why: str) -> None:
+        if states:
+            folder = Path(f"{self._solver.prefix}.set-aside-{datetime.now():%Y%m%d-%H%M%S-%f}")
+            folder.mkdir()
+            for file in (file for state in states for file in _files(state)):
+                file.rename(folder / file.name)
+            log.warning("Snapshots that %s were moved to %s", why, folder)
+
+    def _write(self) -> None:
+        owner = self._before.get("owner", "/")
+        if not (self.states and (self._path.parent / owner).is_file()):
+            owner = os.path.relpath(self._solver.path.resolve(), self._path.parent.resolve())
+        facts = {"owner": owner, "disposable": sorted(self._disposable)}
+        write_json(self._path, {"format": _FORMAT, **self._identity, **facts})
+        self._before |= facts
+
+
+def _files(state: Path) -> list[Path]:
+    return [file for file in (state, snapshots.weights_path(state)) if file.exists()]
+
+
+def _identity(job: Job) -> dict[str, str]:
+    """Digests of what a run learns from. Paths and lengths are left out: they may change."""
+    layers, lists = [], []
+    for original in job.solver.train_layers:
+        layer = LayerParameter()
+        layer.CopyFrom(original)
+        if layer.type == "ImageData":
+            lists.append(file_digest(Path(layer.image_data_param.source)))
+            layer.image_data_param.source = layer.image_data_param.root_folder = ""
+        elif layer.python_param.module == "look_up":
+            with blaming(layer):
+                lists.append(file_digest(Path(*python_settings(layer, "file", kind=str))))
+            layer.python_param.param_str = ""
+        layers.append(layer.SerializeToString(deterministic=True))
+    settings = [str(getattr(job.solver.settings, field)) for field in _LEARNING_FIELDS]
+    weights = [file_digest(path) for path in job.weights]
+    parts = {"net": layers, "image list": lists, "solver": settings, _WEIGHTS: weights}
+    return {name: digest(part) for name, part in parts.items()}

@@ -1,0 +1,205 @@
+"""One net's folder within a run: its solvers, its snapshots, and the models made from them."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from patchface.faces.datasets.aligned_set import AlignedSet, is_aligned_set
+from patchface.faces.patches import Patch
+from patchface.files.errors import InputError
+from patchface.files.naming import argument
+from patchface.files.writing import announce_disk
+from patchface.gen.architectures import Architecture
+from patchface.gen.recipes import MEAN, SCALE, Stage
+from patchface.gen.relocation import fingerprint, follow_move, images_folder, repoint
+from patchface.gen.render import Rendering
+from patchface.gen.settings import Settings
+from patchface.inference.network import MANIFEST, NET, Network, load_network
+from patchface.model.importing import import_model
+from patchface.training.distillation import Teacher
+from patchface.training.generate import lists_of, rendering_for, write_for
+from patchface.training.patch_images import cut_patches
+from patchface.training.record import Record, as_stored
+from patchface.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_MODELS = ("softmax-model", "model")
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What all the nets of a run share."""
+
+    record: Record
+    trainer: Trainer
+    note: str = ""
+    """What every report on them must say."""
+    restart: bool = False
+
+
+@dataclass(frozen=True)
+class NetRun:
+    context: RunContext
+    design: Architecture
+    settings: Settings
+    faces: AlignedSet
+    root: Path
+    patch: Patch | None = None
+    """The net learns from this part of each face."""
+    teacher: Teacher | None = None
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.settings.recipe_of(self.design, taught=self.teacher is not None).stages()
+
+    @cached_property
+    def rendering(self) -> Rendering:
+        images, solvers = self._images.resolve(), self._solvers.resolve()
+        return rendering_for(self.faces, images, self.design, self.settings, solvers, self.teacher)
+
+    def check(self) -> None:
+        """Refuse, before anything is changed, settings that are impossible or not the run's."""
+        lists_of(self.faces, self.design)
+        before = self.context.record.inputs_of(self._solvers) or {}
+        changed = [name for name, x in self._inputs.items() if before.get(name, x) != x]
+        if changed and not self.context.restart and self._has_trained:
+            raise InputError(
+                f"{self.root} was trained with other {', '.join(changed)}. Name another "
+                f"{argument('out')}, or pass {argument('restart', True)} to delete its snapshots "
+                "and models."
+            )
+        if changed or not before:
+            _ = self.rendering
+
+    def set_up(self) -> None:
+        """Write the solvers, or keep those of the run that is being continued, with any edits."""
+        self.check()
+        if not self.context.record.is_done(self._solvers, self._inputs):
+            write_for(self.faces, self.rendering, self._solvers.resolve(), self.teacher)
+            self.context.record.finish(self._solvers, self._inputs)
+            if not self.patch:  # a patch's net is the whole face's again
+                log.info("%s: %s", self.design.name, self.rendering)
+            return
+        (self._solvers / "snapshots").mkdir(exist_ok=True)
+        follow_move(self._solvers / "solver.prototxt")
+        named, images = images_folder(self._solvers), self._images.resolve()
+        # A folder of other images is an edit, and stays.
+        if (
+            named
+            and named != images
+            and (self.patch or is_aligned_set(named) or not named.exists())
+        ):
+            repoint(self._solvers, {named: images})
+
+    def is_trained(self, stages: int | None = None) -> bool:
+        wanted = self.stages[:stages]
+        return self.context.record.is_done(self._model(wanted[-1]), self._stage_inputs(wanted))
+
+    def train(self, stages: int | None = None) -> Network:
+        """Run each stage, or the first few, from where it stands. Return the last one's network."""
+        record, trainer, wanted = self.context.record, self.context.trainer, self.stages[:stages]
+        if not self.is_trained(stages):
+            if self.patch:
+                cut_patches(record, self.faces, self.patch, self._images, trainer.runtime.cores)
+            weights: list[Path] = []
+            for count, stage in enumerate(wanted, 1):
+                solver = self._solvers / f"{stage.file_prefix}solver.prototxt"
+                weights = [trainer.train(solver, weights)]
+                if not self.is_trained(count):
+                    self.package(self._solvers / NET, weights[0], self._model(stage).parent)
+                    record.finish(self._model(stage), self._stage_inputs(wanted[:count]))
+        if self.patch and self._images.exists():  # twenty copies of the data would fill a disk
+            record.forget(self._images)
+            shutil.rmtree(self._images)
+        return load_network(self._model(wanted[-1]).parent)
+
+    def package(self, net: Path, weights: Path, folder: Path, feature: str | None = None) -> None:
+        """Make or update a model folder. Whatever else the user keeps in it stays."""
+        with tempfile.TemporaryDirectory(prefix=".", dir=self.root) as scratch:
+            (network,) = import_model(
+                scratch,
+                net=net,
+                weights=weights,
+                template=self.faces.template.name,
+                channels="bgr",
+                mean=MEAN,
+                scale=SCALE,
+                feature=feature,
+            ).networks
+            network = replace(
+                network,
+                preprocessing=replace(network.preprocessing, patch=self.patch),
+                note=self.context.note,
+                name=self.design.name,
+            )
+            with suppress(InputError, OSError):
+                if load_network(folder).digest == network.digest:
+                    return  # with any calibration that it has
+            self.context.record.forget(folder)
+            (folder / MANIFEST).unlink(missing_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            for file in network.files:
+                file.replace(folder / file.name)
+        replace(network, folder=folder).write_manifest()
+
+    @property
+    def _solvers(self) -> Path:
+        return self.root / "solvers"
+
+    @property
+    def _images(self) -> Path:
+        return self.root / "patches" if self.patch else self.faces.root
+
+    @property
+    def _has_trained(self) -> bool:
+        models = (self.root / name / MANIFEST for name in _MODELS)
+        return any(x.exists() for x in models) or any(self._solvers.glob("snapshots/*.solverstate"))
+
+    @cached_property
+    def _inputs(self) -> dict[str, Any]:
+        patch, teacher = (
+            self.patch and asdict(self.patch),
+            self.teacher and self.teacher.model.digest,
+        )
+        subject = {"architecture": self.design.name, "data": self.faces.content}
+        return as_stored(subject | asdict(self.settings) | {"teacher": teacher, "patch": patch})
+
+    def _stage_inputs(self, stages: Sequence[Stage]) -> dict[str, str]:
+        return {"solvers": fingerprint(self._solvers, [stage.file_prefix for stage in stages])}
+
+    def _model(self, stage: Stage) -> Path:
+        return (
+            self.root / ("model" if stage == self.stages[-1] else f"{stage.name}-model") / MANIFEST
+        )
+
+
+def discard_training(record: Record, root: Path) -> None:
+    """Delete a net's snapshots, and unmake its models."""
+    for name in _MODELS:
+        record.forget(root / name)
+        (root / name / MANIFEST).unlink(missing_ok=True)
+    shutil.rmtree(root / "solvers/snapshots", ignore_errors=True)
+
+
+def set_up_all(nets: Sequence[NetRun]) -> None:
+    """Of nets that have passed their checks. Then say how much disk their training will take."""
+    for net in nets:
+        if net.context.restart:
+            discard_training(net.context.record, net.root)
+        net.set_up()
+    if not (waiting := [net for net in nets if not net.is_trained()]):
+        log.info("%s has finished its training.", nets[0].context.record.root)
+        return
+    kept = sum(x.rendering.kept_bytes for x in waiting)
+    # A cascade's model holds copies of its nets, and one net's patches are on the disk at a time.
+    passing = max(
+        2 * x.rendering.snapshot_bytes + (x.faces.image_bytes if x.patch else 0) for x in waiting
+    )
+    announce_disk("Training", kept + passing, nets[0].context.record.root)

@@ -1,0 +1,147 @@
+"""`patchface run`: from photos to a trained, calibrated model and its report."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchface.calibration.people import LabelledPhotos
+from patchface.eval.report.report import Report
+from patchface.eval.scoring.calibration import people_needed
+from patchface.eval.scoring.fitting import ScorerSettings
+from patchface.evaluation.benchmark import held_out_benchmark
+from patchface.evaluation.evaluate import evaluate_held_out
+from patchface.faces.datasets.listing import is_flat
+from patchface.faces.patches import CANDIDATES
+from patchface.faces.reader import FaceFinder
+from patchface.files import StrPath
+from patchface.files.errors import InputError
+from patchface.files.naming import command
+from patchface.gen.architectures import find_architecture
+from patchface.gen.settings import Settings
+from patchface.model.folder import load
+from patchface.model.model import Model
+from patchface.preparation.prepare import SAMPLE, Preparation
+from patchface.training import cascade_run, sample
+from patchface.training.calibrating import calibrated
+from patchface.training.cascade_run import CascadeRun
+from patchface.training.distillation import open_teacher
+from patchface.training.net_run import NetRun, RunContext, set_up_all
+from patchface.training.record import open_run
+from patchface.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+CASCADE = "cascade"
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    report: Report | None
+    """None if the data had too few people to hold any out."""
+
+
+def run(
+    architecture: str,
+    *,
+    data: StrPath | None = None,
+    out: StrPath | None = None,
+    settings: Settings | None = None,
+    teacher: StrPath | None = None,
+    engine: str | None = None,
+    precision: str = "auto",
+    gpus: Sequence[int] = (),
+    threads: int | None = None,
+    landmarks: StrPath | None = None,
+    detector: StrPath | None = None,
+    candidates: int = len(CANDIDATES),
+    keep: int = cascade_run.KEPT,
+    restart: bool = False,
+) -> Run:
+    """Prepare, generate, train, calibrate, and report on held-out people.
+
+    `architecture` may be "cascade", which trains `candidates` patches and keeps `keep` of them.
+    `data` is a folder per person, a list, or an aligned set; without it a small sample runs.
+    With a `teacher`, the net learns that model's embeddings, and `data` needs no people.
+    A second call continues the first, and `restart` deletes its snapshots and models instead.
+    """
+    name, settings = architecture.lower(), settings or Settings()
+    is_cascade, trainer = name == CASCADE, Trainer(engine, precision, gpus, threads)
+    design = cascade_run.FIRST if is_cascade else find_architecture(name)
+    cascade_run.check_counts(candidates, keep)
+    if is_cascade and teacher is not None:
+        raise InputError(
+            "Teach one net, such as mfm-facenet, and make it a first stage with "
+            f"{command('calibrate')}."
+        )
+    tutor = None if teacher is None else open_teacher(teacher, trainer.runtime)
+    recipe = settings.recipe_of(design, taught=tutor is not None)
+    if data is None:
+        settings = sample.sized(
+            settings, CASCADE if is_cascade else "modern" if recipe.modern else "net"
+        )
+    elif not Path(data).exists():
+        raise InputError(f"{data} does not exist.")
+    settings = trainer.adapted(settings)
+    kind = "-distilled" if tutor else "-modern" if recipe.modern else ""
+    root = Path(out or f"runs/{name}{kind}{'' if data else '-sample'}")
+    preparation = Preparation(
+        data or SAMPLE,
+        FaceFinder(landmarks, detector, threads=trainer.runtime.cores),
+        design.template,
+        unlabelled=bool(tutor and data and is_flat(Path(data))),
+        least_held_out=cascade_run.PEOPLE_NEEDED if is_cascade else None,
+        removals_need=None if restart else "restart",
+    )
+    with open_run(root) as record:
+        nets = (
+            f"{design.name}, and {cascade_run.LATER.name} on {candidates} patches,"
+            if is_cascade
+            else name
+        )
+        stages = " and then ".join(f"{stage.name} loss" for stage in recipe.stages())
+        _announce(name, data, root, f"train {nets} with {stages}")
+        context = RunContext(record, trainer, "" if data else sample.NOTE, restart)
+        job: CascadeRun | NetRun
+        with preparation.for_run(root / "data") as faces:
+            if is_cascade:
+                job = CascadeRun(context, settings, faces, root, candidates, keep)
+            else:
+                job = NetRun(context, design, settings, faces, root, teacher=tutor)
+            job.check()
+        if isinstance(job, NetRun):
+            return _run_net(job)
+        model, unseen = job.train()
+        return Run(model, evaluate_held_out(model, unseen, None, root / "report"))
+
+
+def _run_net(net: NetRun) -> Run:
+    set_up_all([net])
+    network, faces = net.train(), net.faces
+    if not (held_out := faces.held_out()):
+        log.warning(
+            "There is no threshold and no report, since %s holds nobody out. %s fits one on other "
+            "people.",
+            *(faces.root, command("calibrate")),
+        )
+        return Run(load(network.folder, runtime=net.context.trainer.runtime), None)
+    settings = ScorerSettings(net.design.scorer)
+    if faces.held_out_people < people_needed(settings):
+        settings = ScorerSettings("cosine")
+    people = LabelledPhotos.stored(faces, held_out)
+    model = calibrated(net.context, network.folder, ((network,),), people, settings)
+    # These people calibrated the model, so its report fits a scorer afresh for each fold.
+    benchmark, refitted = held_out_benchmark(faces, held_out), ScorerSettings("pca-cosine")
+    return Run(model, evaluate_held_out(model, benchmark, refitted, net.root / "report"))
+
+
+def _announce(name: str, data: StrPath | None, root: Path, training: str) -> None:
+    if data is None:
+        log.info("No data was named, so this is a sample of %s, which takes minutes.", name)
+        log.info("It shows the pipeline and does not give a usable model; for one, set DATA.")
+    log.info(
+        "In %s it will: align %s; %s; calibrate; and report on people it has not seen. Stop it at "
+        "any time: the same command continues.",
+        *(root, data or "the ORL faces", training),
+    )

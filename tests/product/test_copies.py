@@ -1,0 +1,117 @@
+"""A folder that is copied or moved works from its own files, and leaves the original alone."""
+
+import shutil
+import subprocess
+
+import pytest
+from layer_cases import fc, image_data, training_net
+
+import patchface
+from patchface import InputError, Settings
+
+from support import cli, contents, draw_photos, noise_list, set_fields, write_solver
+
+SMALL = ("--width", 0.1, "--size", 32, "--batch", 4, "--iterations", 4)
+RUN = ("run", "mfm-facenet", "--data", "photos", "--landmarks", "landmarks.txt", *SMALL)
+
+
+@pytest.fixture
+def project(engine, tmp_path):
+    draw_photos(folder := tmp_path / "project", people=8, each=2)
+    cli(*RUN, "--engine", engine, "--out", "runs/a", cwd=folder)
+    return folder
+
+
+def test_restarting_a_copy_leaves_the_original_alone(engine, project):
+    original = contents(project / "runs/a")
+    copy = shutil.copytree(project / "runs/a", project / "runs/b")
+    (project / "runs/a/data").rename(project / "away")
+    solver = set_fields(copy / "solvers/solver.prototxt", max_iter=3)
+    trained = cli("train", "--solver", solver, "--engine", engine, "--restart").stdout.strip()
+    (project / "away").rename(project / "runs/a/data")
+    assert contents(project / "runs/a") == original
+    assert trained == f"{copy}/solvers/snapshots/softmax_iter_3.caffemodel"
+    assert not (copy / "solvers/snapshots/softmax_iter_4.caffemodel").exists()
+
+
+def test_a_copied_or_moved_run_continues_from_its_own_weights(engine, project):
+    original, results = project / "runs/a", []
+    for name in ("b", "c"):
+        shutil.copytree(original, project / "runs" / name)
+    for name in ("b", "c"):
+        set_fields(project / "runs" / name / "solvers/solver.prototxt", max_iter=6)
+        printed = cli(*RUN, "--engine", engine, "--out", f"runs/{name}", cwd=project).stderr
+        assert f"Continuing from {project}/runs/{name}/solvers/snapshots/softmax_iter_4" in printed
+        results.append((project / "runs" / name / "model/weights.caffemodel").read_bytes())
+        shutil.rmtree(original, ignore_errors=True)
+    assert results[0] == results[1]
+
+
+def test_a_renamed_or_copied_project_goes_on(engine, project, tmp_path):
+    model = contents(project / "runs/a/model")
+    renamed = project.rename(tmp_path / "renamed")
+    copied = shutil.copytree(renamed, tmp_path / "copied", copy_function=shutil.copy)
+    for folder in (renamed, copied):
+        assert "Training" not in cli(*RUN, "--engine", engine, "--out", "runs/a", cwd=folder).stderr
+        assert contents(folder / "runs/a/model") == model
+    before = contents(renamed)
+    cli(*RUN, "--engine", engine, "--out", "runs/a", "--restart", "--seed", 2, cwd=copied)
+    assert contents(renamed) == before and contents(copied / "runs/a/model") != model
+
+
+def test_a_run_follows_an_aligned_set_that_has_moved(faces, tmp_path):
+    settings = Settings(width=0.1, size=48, batch=4, iterations=2, recipe="modern")
+    options = {"out": tmp_path / "run", "settings": settings, "engine": "torch"}
+    patchface.run("resnet18", data=shutil.copytree(faces.root, tmp_path / "a"), **options)
+    set_fields(tmp_path / "run/solvers/solver.prototxt", max_iter=3)
+    patchface.run("resnet18", data=(tmp_path / "a").rename(tmp_path / "b"), **options)
+    assert (tmp_path / "run/solvers/snapshots/cosface_iter_3.caffemodel").exists()
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_a_copy_of_generated_files_is_trained_on_its_own(relative, faces, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = Settings(width=0.1, size=48, batch=4, iterations=1)
+    patchface.generate("resnet18", "a", data=faces.root, settings=settings, relative=relative)
+    original = contents(tmp_path / "a")
+    shutil.copytree("a", "b")
+    assert patchface.train("b/solver.prototxt", engine="torch").samefile(
+        "b/snapshots/softmax_iter_1.caffemodel"
+    )
+    assert contents(tmp_path / "a") == original
+    patchface.generate("resnet18", "b", data=faces.root, settings=settings)
+    assert not any(tmp_path.glob("b/*.edited-*"))
+
+
+def test_caffe_by_hand_does_not_save_a_copy_over_the_original(caffe, faces, tmp_path):
+    if "launchers" not in caffe.program.parts:
+        pytest.skip("only the Caffe that patchface installs checks this")
+    settings = Settings(width=0.1, size=48, batch=4, iterations=1, stock_layers=True)
+    patchface.generate("resnet18", tmp_path / "a", data=faces.root, settings=settings)
+    solver = shutil.copytree(tmp_path / "a", tmp_path / "b") / "solver.prototxt"
+    typed = [caffe.program, "train", f"--solver={solver}"]
+    refusal = subprocess.run(typed, capture_output=True, text=True)
+    assert (refusal.returncode, "is a copy" in refusal.stderr) == (2, True)
+    patchface.train(solver, engine="caffe").unlink()
+    subprocess.run(typed, capture_output=True, check=True)
+    assert [x.parts[-3] for x in tmp_path.glob("*/snapshots/*.caffemodel")] == ["b"]
+
+
+def test_a_copy_of_a_users_own_solver_does_not_delete_the_originals_snapshots(tmp_path):
+    net = training_net(image_data(noise_list(tmp_path / "images", 4, 9, 7)), fc(4))
+    trained = patchface.train(write_solver(tmp_path / "a", net), engine="torch")
+    copy = shutil.copytree(tmp_path / "a", tmp_path / "b") / "solver.prototxt"
+    for _ in range(2):
+        with pytest.raises(InputError, match="would delete the snapshots of"):
+            patchface.train(copy, engine="torch", restart=True)
+        assert patchface.train(copy, engine="torch") == trained
+
+
+def test_a_copy_that_lacks_its_weights_does_not_take_the_originals(faces, tmp_path):
+    settings = Settings(width=0.1, size=48, batch=4, iterations=2)
+    patchface.generate("resnet18", tmp_path / "a", data=faces.root, settings=settings)
+    patchface.train(tmp_path / "a/solver.prototxt", engine="torch")
+    copy = shutil.copytree(tmp_path / "a", tmp_path / "b")
+    (copy / "snapshots/softmax_iter_2.caffemodel").unlink()
+    printed = cli("train", "--solver", copy / "solver.prototxt", "--engine", "torch").stderr
+    assert f"Continuing from {copy}/snapshots/softmax_iter_1.solverstate" in printed

@@ -1,0 +1,106 @@
+"""Which snapshots are trusted, found and kept."""
+
+import re
+import shlex
+
+import pytest
+from layer_cases import batch_norm, fc, image_data, training_net
+
+import patchface
+from patchface import DivergedError, Settings
+from patchface.engines.torch.solver import TorchSolver
+
+from support import cli, noise_list, set_fields, write_solver
+
+
+@pytest.fixture
+def net(tmp_path):
+    data = image_data(noise_list(tmp_path / "images", 16, 9, 7), 16)
+    return training_net(data, batch_norm(top="a") + fc(16, "a"))
+
+
+def iterations(folder):
+    states = folder.glob("*.solverstate")
+    return sorted(int(re.search(r"_iter_(\d+)", state.name)[1]) for state in states)
+
+
+@pytest.mark.parametrize("display", [5, 0, 4])
+def test_a_diverged_run_is_never_a_success(engine, display, net, tmp_path):
+    """At this rate the weights stay finite, and the loss saturates."""
+    solver = write_solver(
+        tmp_path, net, base_lr=1e3, weight_decay=0, max_iter=5, snapshot=5, display=display
+    )
+    for _ in range(2):
+        message = cli("train", "--solver", solver, "--engine", engine, status=1).stderr
+        assert "No snapshot is good" in message
+    assert iterations(tmp_path) == []
+
+
+def test_the_last_good_snapshot_is_one_that_was_seen_to_work(engine, net, tmp_path):
+    schedule = {"lr_policy": '"step"', "stepsize": 4, "gamma": 1e7, "base_lr": 1e-4}
+    solver = write_solver(
+        tmp_path, net, max_iter=8, snapshot=2, display=2, weight_decay=0, **schedule
+    )
+    with pytest.raises(DivergedError, match=r"last good snapshot is .*run_iter_4\.solverstate"):
+        patchface.train(solver, engine=engine)
+    assert iterations(tmp_path) == [2, 4]
+
+
+def test_a_caffe_that_names_snapshots_after_its_solver_is_continued(
+    caffe, net, tmp_path, monkeypatch
+):
+    """This script does what Caffe after 1.0 does with a snapshot_prefix that is a folder."""
+    newer = tmp_path / "newer"
+    newer.write_text(
+        '#!/bin/sh\nname=$(basename "$3" .prototxt); solver=$3; shift 3\n'
+        'sed "s|snaps/\\"|snaps/$name\\"|" "$solver" > "$0.prototxt"\n'
+        f'exec {shlex.quote(str(caffe.program))} train --solver "$0.prototxt" "$@"\n'
+    )
+    newer.chmod(0o755)
+    monkeypatch.setenv("CAFFE", str(newer))
+    solver = write_solver(tmp_path, net, snapshot_prefix=f'"{tmp_path}/snaps/"', base_lr=1e-4)
+    assert patchface.train(solver) == tmp_path / "snaps/solver_iter_3.caffemodel"
+    result = cli("train", "--solver", set_fields(solver, max_iter=5))
+    assert f"Continuing from {tmp_path}/snaps/solver_iter_3" in result.stderr
+    assert result.stdout == f"{tmp_path}/snaps/solver_iter_5.caffemodel\n"
+    assert "has finished" in cli("train", "--solver", solver, "--engine", "torch").stderr
+
+
+def test_a_run_keeps_each_stages_last_snapshot_and_says_what_disk_it_needs(engine, faces, tmp_path):
+    small = ("--width", 0.25, "--size", 48, "--batch", 4, "--iterations", 10, "--rate", 0.001)
+    typed = ("run", "resnet18", "--data", faces.root, *small, "--engine", engine, "--out", tmp_path)
+    printed, snapshots = cli(*typed).stderr, tmp_path / "solvers/snapshots"
+    assert {x.stem for x in snapshots.glob("*_iter_*")} == {"softmax_iter_10", "centre_iter_4"}
+    said = re.search(r"Training needs about (\d+) MB of disk", printed.partition("Training /")[0])
+    used = sum(x.stat().st_size for x in tmp_path.rglob("*")) / 1e6
+    assert used < int(said[1]) < 2 * used
+
+    # What `train` saves is the user's, and a later `run` leaves it.
+    solver = snapshots.with_name("finetune_solver.prototxt")
+    patchface.train(set_fields(solver, max_iter=6), engine=engine)
+    set_fields(solver, max_iter=9)
+    cli(*typed)
+    assert [x for x in iterations(snapshots) if x != 10] == [4, 5, 6, 9]
+
+
+def test_an_interrupted_run_holds_few_snapshots_and_continues_to_the_same_end(
+    faces, tmp_path, monkeypatch
+):
+    settings = Settings(width=0.1, size=48, batch=4, iterations=10, rate=0.001, recipe="modern")
+    options = {"data": faces.root, "settings": settings, "engine": "torch"}
+    whole = patchface.run("resnet18", out=tmp_path / "whole", **options).model
+    update = TorchSolver.update
+
+    def interrupted(solver):
+        if solver.iteration == 9:
+            raise KeyboardInterrupt
+        return update(solver)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(TorchSolver, "update", interrupted)
+        patchface.run("resnet18", out=tmp_path / "broken", **options)
+    assert iterations(tmp_path / "broken/solvers/snapshots") == [6, 8]
+    assert (
+        patchface.run("resnet18", out=tmp_path / "broken", **options).model.digest == whole.digest
+    )
+    assert iterations(tmp_path / "broken/solvers/snapshots") == [10]
