@@ -17,7 +17,11 @@ INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint co
 NEEDS_TORCH := $(filter torch,$(ENGINE))$(if $(CAFFE),,$(subst Linux x86_64,,$(shell uname -sm)))
 TRAINING := .venv/.base $(if $(NEEDS_TORCH),.venv/.torch)
 
-.PHONY: help $(ARCHITECTURES) cascade reproduce prepare caffe eval-lfw eval-ytf
+# An environment holds its own path, so one that was moved or copied with the project is made again.
+HERE := $(shell cd .venv 2>/dev/null && pwd -P | cksum)
+MOVED := $(if $(subst x$(HERE),,x$(or $(shell cat .venv/.base 2>/dev/null),$(HERE))),moved)
+
+.PHONY: moved help $(ARCHITECTURES) cascade reproduce prepare caffe eval-lfw eval-ytf
 .PHONY: solvers schema bench results gpu-check test lint
 
 help:
@@ -100,11 +104,12 @@ lint: .venv/.dev
 		--cache-dir ../../.mypy_cache -p patchface -p benchmarks
 	cd build/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
-.venv/.base: pyproject.toml constraints.txt
+.venv/.base: pyproject.toml constraints.txt $(MOVED)
 	@echo "Installing patchface and its libraries into .venv"
+	$(if $(MOVED),@rm -rf .venv)
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(INSTALL) --editable .
-	@touch $@
+	@cd .venv && pwd -P | cksum > .base
 
 .venv/.torch: .venv/.base
 	@echo "Installing PyTorch into .venv"

@@ -1,5 +1,3 @@
-from patchface.eval.report import plots
-from patchface.eval.report.plots import training_plot
 import os
 from unittest import mock
 
@@ -7,6 +5,8 @@ import pytest
 
 import patchface
 from patchface.engines.caffe.build import find_caffe, is_available
+from patchface.eval.report import plots
+from patchface.eval.report.plots import training_plot
 from patchface.gen.architectures import ARCHITECTURES
 from patchface.inference.embedding import Embedder
 
