@@ -6,6 +6,7 @@ from pathlib import Path
 
 from patchface.engines.events import Event, Loss, Output, Testing, parse_event
 from patchface.files.errors import DivergedError
+from patchface.nets.solver import Solver
 
 TOTAL = "train loss"
 
@@ -21,10 +22,14 @@ def has_diverged(loss: float) -> bool:
 
 def check_loss(loss: float, iteration: int) -> None:
     if has_diverged(loss):
-        raise DivergedError(
-            f"Training diverged at iteration {iteration}: the loss is {loss:g}. The usual cause is "
-            "a rate too high for the batch; lower base_lr, or raise the batch."
-        )
+        raise divergence(loss, iteration)
+
+
+def divergence(loss: float, iteration: int) -> DivergedError:
+    return DivergedError(
+        f"Training diverged at iteration {iteration}: the loss is {loss:g}. The usual cause is "
+        "a rate too high for the batch; lower base_lr, or raise the batch."
+    )
 
 
 class Curves:
@@ -67,13 +72,35 @@ class Curves:
     def last_sound(self) -> int:
         """The last iteration at which the weights were seen to work, or −1."""
         total = self.values.get(TOTAL, {})
-        limit = max(_SOUND_LOSS, 2 * next(iter(total.values()), 0))
         for iteration in reversed(total):
             losses = self.losses_at(iteration)
             # Huge weights give exactly 0 on a batch that they happen to get right.
-            if total[iteration] and all(x <= limit and not has_diverged(x) for x in losses):
+            if total[iteration] and all(x <= self._limit and not has_diverged(x) for x in losses):
                 return iteration
         return -1
+
+    @property
+    def last_loss(self) -> tuple[float, int]:
+        iteration, loss = next(reversed(self.values.get(TOTAL, {}).items()), (0, 0.0))
+        return loss, iteration
+
+    def ends_diverged(self, solver: Solver) -> bool:
+        """Whether the log ends in a loss that stops a run, or a finished run has blown up.
+
+        A spike can pass, so only the last step is judged by its size. Right answers by chance, and
+        Caffe's averaging, leave a saturated softmax at a whole share of its usual loss.
+        """
+        (loss, iteration), settings = self.last_loss, solver.settings
+        if any(map(has_diverged, self.losses_at(iteration))):
+            return True
+        if iteration < settings.max_iter - 1 or loss <= self._limit:
+            return False
+        share = SATURATED_LOSS / (max(solver.batch, 1) * settings.average_loss)
+        return loss > SATURATED_LOSS / 2 or abs(math.remainder(loss, share)) < 2e-4
+
+    @property
+    def _limit(self) -> float:
+        return max(_SOUND_LOSS, 2 * next(iter(self.values.get(TOTAL, {}).values()), 0))
 
     def _forget_from(self, iteration: int) -> None:
         for name, curve in list(self.values.items()):

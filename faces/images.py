@@ -65,7 +65,7 @@ def _from_pillow(image: Image.Image, *, is_ours: bool) -> np.ndarray:
         ImageOps.exif_transpose(image, in_place=True)
     else:
         image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
+    if image.mode.startswith("I") and np.asarray(image).max() > 255:  # Pillow would clip 16 bits
         return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
     colour = image if image.mode == "RGB" else image.convert("RGB")
     return cv2.cvtColor(np.asarray(colour), cv2.COLOR_RGB2BGR)

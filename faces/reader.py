@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -67,16 +67,17 @@ class FaceFinder:
     def landmark_file(self) -> LandmarkFile | None:
         return LandmarkFile(Path(self.landmarks)) if self.landmarks else None
 
-    def photos(self, images: Sequence[Image], *, for_patches: bool = False) -> list["Photo"]:
+    def photos(self, images: Iterable[Image], *, for_patches: bool = False) -> list["Photo"]:
         """Each image with what is known of its face. One that is given twice is one Photo.
 
         A face in an aligned set gets its own landmarks only `for_patches`, which need them.
         """
-        keys = [Path(x) if isinstance(x, str | PathLike) else id(x) for x in images]
-        photos: dict[Path | int, Photo] = {}
-        for number, (key, image) in enumerate(zip(keys, images, strict=True), 1):
+        keys, photos, given = [], dict[Path | int, Photo](), []
+        for number, image in enumerate(images, 1):
+            given.append(image)  # so that its id is not used again
+            keys.append(key := Path(image) if isinstance(image, str | PathLike) else id(image))
             if key not in photos:
-                photos[key] = self.photo(key if isinstance(key, Path) else image, number)
+                photos[key] = self.photo(image, number)
         paths = [key for key in photos if isinstance(key, Path)]
         for path, aligned_set in enclosing_sets(paths).items():
             stored = aligned_set.landmarks_of(path) if for_patches else None
@@ -91,13 +92,15 @@ class FaceFinder:
         name = f"Image {number}"
         if isinstance(image, str | PathLike):
             return Photo(Path(image), Path(image), self)
-        if isinstance(image, Face) and image.image is not None:
+        if isinstance(image, Face):
+            if image.image is None:
+                raise InputError(f"{name} is a Face without its picture, which `detect` gives it.")
             return Photo(image.image, name, FaceFinder(), face=image)
         if isinstance(image, bytearray | memoryview):
             return Photo(bytes(image), name, self)
         if isinstance(image, Source):
             return Photo(image, name, self)
-        if isinstance(image, io.TextIOBase | Face) or not hasattr(image, "read"):
+        if isinstance(image, io.TextIOBase) or not hasattr(image, "read"):
             raise InputError(
                 f"{name} is {type(image).__name__}, not a path, bytes, a file open in binary mode, "
                 "a Pillow image, an array or a detected face."

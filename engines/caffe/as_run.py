@@ -13,6 +13,8 @@ from patchface.files.writing import write_file
 from patchface.nets.prototxt import quoted
 from patchface.nets.snapshots import copy_state, weights_named_in, weights_of
 
+_MAX_DISPLAYS = 10_000
+
 
 def solver_file(job: Job) -> Path:
     solver, settings = job.solver, job.solver.settings
@@ -28,7 +30,8 @@ def solver_file(job: Job) -> Path:
     if job.iteration and settings.random_seed >= 0:
         text = _with_field(text, "random_seed", settings.random_seed + job.iteration)
     # It shows the loss of its last weights only if `display` divides `max_iter`.
-    if (display := math.gcd(settings.display, settings.max_iter)) != settings.display:
+    display = math.gcd(settings.display, settings.max_iter)
+    if display != settings.display and settings.max_iter <= _MAX_DISPLAYS * display:
         text = _with_field(text, "display", display)
     if not settings.HasField("snapshot_prefix"):  # whose default differs between releases
         text += f"\nsnapshot_prefix: {quoted(solver.prefix)}\n"
@@ -47,11 +50,11 @@ def _with_field(text: str, name: str, value: int) -> str:
 def state_file(job: Job) -> Iterator[Path | None]:
     """A .solverstate holds the path of its weights, which in a copied run is the original's."""
     state = job.snapshot
-    if (
-        state is None
-        or (named := weights_named_in(state)).resolve()
-        == (weights := weights_of(state, named)).resolve()
-    ):
+    if state is None:
+        yield None
+        return
+    weights = weights_of(state, named := weights_named_in(state))
+    if weights.resolve() == named.resolve():
         yield state
         return
     copy_state(state, copy := Path(f"{job.solver.prefix}.as-run", state.name), weights)

@@ -108,7 +108,7 @@ def _loop(solver: TorchSolver, group: ProcessGroup, report: Report) -> None:
             iteration = solver.iteration
             if is_due(settings.test_interval) and (iteration or settings.test_initialization):
                 _test(solver, report)
-            displays = is_due(settings.display)
+            displays = is_due(settings.display) or iteration == settings.max_iter - 1
             results = solver.accumulate(batches)
             # The wish to stop travels with the losses, so that all processes stop at one step.
             wish = results.new_full((1,), stopping.is_set())

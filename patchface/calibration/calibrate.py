@@ -44,7 +44,7 @@ def calibrate(
     start: str = "em",
     all_people: bool = False,
     runtime: Runtime | None = None,
-    **finding: Unpack[FaceOptions],
+    **face_options: Unpack[FaceOptions],
 ) -> Model:
     """Calibrate one model, or several as a cascade's stages, cheapest first, into `out`.
 
@@ -63,7 +63,7 @@ def calibrate(
             f"{argument('loss')} is a fraction up to 0.1, and {argument('far')} one below 0.5, "
             "such as 0.001."
         )
-    finder = FaceFinder(threads=model.runtime.threads, **finding)
+    finder = FaceFinder(threads=model.runtime.threads, **face_options)
     people = unseen_people(Path(data), finder, all_people=all_people)
     in_place = len(folders) == 1 and folders[0].resolve() == model.folder.resolve()
     with exclusive(model.folder / ".lock") if in_place else new_folder(model.folder) as scratch:

@@ -53,7 +53,7 @@ def detecting(
 
 
 @taking(detecting)
-def finding(
+def reading(
     aligned: Annotated[
         bool, Option("--aligned", help="The images are already aligned to the template.")
     ] = False,
@@ -124,9 +124,11 @@ def running(
     precision: o.TrainingPrecision = "auto",
     candidates: Annotated[int, Option(help="The cascade's patches to train.")] = 20,
     keep: Annotated[int, Option(help="The cascade's patches to keep.")] = 8,
+    allow_removals: o.AllowRemovals = False,
     **options: Any,
 ) -> Arguments:
-    return {"data": data, "precision": precision, "candidates": candidates, "keep": keep, **options}
+    options |= {"candidates": candidates, "keep": keep, "allow_removals": allow_removals}
+    return {"data": data, "precision": precision, **options}
 
 
 def sizing(

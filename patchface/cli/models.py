@@ -41,7 +41,7 @@ def import_model(
     print(f"{out}: a model whose embedding is {model.networks[0].feature!r}.")
 
 
-@groups.taking(groups.scoring, groups.finding, groups.runtime)
+@groups.taking(groups.scoring, groups.reading, groups.runtime)
 def calibrate(
     models: Annotated[
         list[Path], Argument(metavar="MODEL...", help="Several, cheapest first, make a cascade.")
@@ -67,7 +67,7 @@ def calibrate(
     print(f"The model is {out}")
 
 
-@groups.taking(groups.finding, groups.runtime)
+@groups.taking(groups.reading, groups.runtime)
 def verify(
     model: o.ModelFolder,
     a: Annotated[Path, Argument(help="A photo.")],
@@ -89,7 +89,7 @@ def verify(
     print(json.dumps({"same": verdict.same, **asdict(verdict)}) if as_json else verdict)
 
 
-@groups.taking(groups.finding, groups.runtime)
+@groups.taking(groups.reading, groups.runtime)
 def embed(
     model: o.ModelFolder,
     images: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER...")],

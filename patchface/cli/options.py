@@ -27,6 +27,9 @@ Face = Annotated[
     Literal["dominant", "main", "central", "largest"],
     Option(help="Which of several faces is meant."),
 ]
+AllowRemovals = Annotated[
+    bool, Option("--allow-removals", help="Remove any number of faces whose photos are gone.")
+]
 Mirror = Annotated[bool | None, Option(help="Append the embedding of each face's mirror image.")]
 Threads = Annotated[int | None, Option(help="Cores to use. By default, all.")]
 

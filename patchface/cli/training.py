@@ -31,7 +31,7 @@ def install_caffe() -> None:
     print(patchface.install_caffe())
 
 
-@groups.taking(groups.finding)
+@groups.taking(groups.reading)
 def prepare(
     source: Annotated[
         str,
@@ -47,10 +47,7 @@ def prepare(
     ] = None,
     exclude: o.Exclude = None,
     image_format: Annotated[str, Option("--format", help="png, or jpg to save space.")] = "png",
-    allow_removals: Annotated[
-        bool,
-        Option("--allow-removals", help="Remove the faces of any number of photos that are gone."),
-    ] = False,
+    allow_removals: o.AllowRemovals = False,
     threads: o.Threads = None,
     **options: Any,
 ) -> None:

@@ -147,10 +147,10 @@ def _open(
     start: str = "em",
     mirror: bool | None = None,
     runtime: Runtime | None = None,
-    **finding: Unpack[FaceOptions],
+    **face_options: Unpack[FaceOptions],
 ) -> _Evaluation:
     """Whatever can be refused before the work."""
-    model = load(folder, runtime=runtime, **finding)
+    model = load(folder, runtime=runtime, **face_options)
     uses_own = model.scorers and not (scorer or pca)
     settings = None if uses_own else ScorerSettings(scorer or "pca-cosine", pca, start)
     if out is not None:

@@ -49,7 +49,7 @@ def embed(
     mirror: bool | None = None,
     face: Choice = "dominant",
     runtime: Runtime | None = None,
-    **finding: Unpack[FaceOptions],
+    **face_options: Unpack[FaceOptions],
 ) -> Embeddings:
     """Embed the face that `verify` would take from each photo, by default mirrored as it would be.
 
@@ -57,9 +57,12 @@ def embed(
     """
     if out is not None and Path(out).suffix.lower() != ".npz":
         raise InputError(f"{argument('out')} must end in .npz, and {out} does not.")
-    loaded = load(model, face=face, runtime=runtime, **finding)
+    loaded = load(model, face=face, runtime=runtime, **face_options)
     mirror = loaded.mirror if mirror is None else mirror
-    given = [Path(x) for x in ([images] if isinstance(images, str | PathLike) else images)]
+    listed = [images] if isinstance(images, str | PathLike) else list(images)
+    if not all(isinstance(x, str | PathLike) for x in listed):
+        raise InputError("This takes paths. A loaded model's `embed` takes any kind of image.")
+    given = list(map(Path, listed))
     paths, named = [photo for path in given for photo in _photos_at(path)], set(given)
     photos = loaded.photos(paths)
     for path, photo in zip(paths, photos, strict=True):

@@ -40,11 +40,11 @@ def load(
     face: Choice = "dominant",
     channels: Literal["bgr", "rgb"] = "bgr",
     runtime: Runtime | None = None,
-    **finding: Unpack[FaceOptions],
+    **face_options: Unpack[FaceOptions],
 ) -> Model:
     """Open a model folder. Arrays are taken as OpenCV gives them, unless `channels` is "rgb"."""
     runtime, folder = runtime or Runtime(), Path(model)
-    finder = FaceFinder(face=face, channels=channels, threads=runtime.threads, **finding)
+    finder = FaceFinder(face=face, channels=channels, threads=runtime.threads, **face_options)
     bare = Model(folder, read_stages(folder), runtime, finder)
     return read_model_manifest(folder, lambda x: _calibrated(bare, x) if "stages" in x else bare)
 

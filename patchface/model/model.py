@@ -66,7 +66,7 @@ class Model:
         is_one_file = isinstance(images, str | bytes | PathLike) or hasattr(images, "read")
         if is_one_array or is_one_file or not isinstance(images, Iterable):
             raise InputError("embed takes a list of images. Put a single one in brackets.")
-        photos = self.photos(list(images), optional=_is_optional(missing, "nan"))
+        photos = self.photos(images, optional=_is_optional(missing, "nan"))
         rows = self._embedder.rows(self.networks, photos, mirror=self.mirror)
         features = stacked(rows, len(photos))
         if not features.size:
@@ -100,7 +100,7 @@ class Model:
         A pair without two usable faces is an error or, with `missing="none"`, has None.
         """
         self._prepare_verdicts()
-        images = [image for a, b in pairs for image in (a, b)]
+        images = (image for a, b in pairs for image in (a, b))
         photos = self.photos(images, optional=_is_optional(missing, "none"))
         sides = list(zip(photos[::2], photos[1::2], strict=True))
         features = {photo: np.empty(0, np.float32) for photo in photos}
@@ -121,7 +121,7 @@ class Model:
             _verdict(decisions, n) if decisions.stage[n] >= 0 else None for n in range(len(sides))
         ]
 
-    def photos(self, images: Sequence[Image], *, optional: bool = False) -> list[Photo]:
+    def photos(self, images: Iterable[Image], *, optional: bool = False) -> list[Photo]:
         """The images, each with what this model's options say of its face."""
         for_patches = any(network.preprocessing.patch for network in self.networks)
         photos = self.finder.photos(images, for_patches=for_patches)
@@ -184,7 +184,7 @@ class Model:
                 log.warning("%s", warning)
 
     def _checked(self, embedding: np.ndarray) -> np.ndarray:
-        row, width = np.asarray(embedding, np.float32), self.scorers[-1].width
+        row, width = np.asarray(embedding), self.scorers[-1].width
         if row.shape not in ((width,), (1, width)):
             raise InputError(
                 f"{self.folder} compares rows of {width} features, as its `embed` gives them, and "
@@ -192,7 +192,7 @@ class Model:
             )
         if not np.isfinite(row).all():
             raise InputError("An embedding is NaN, as for an image in which no face was found.")
-        return row.ravel()
+        return row.astype(np.float32).ravel()
 
 
 def _is_optional(missing: str, lenient: str) -> bool:

@@ -40,7 +40,7 @@ def prepare(
     image_format: str = "png",
     allow_removals: bool = False,
     threads: int | None = None,
-    **finding: Unpack[FaceOptions],
+    **face_options: Unpack[FaceOptions],
 ) -> AlignedSet:
     """Align a folder per person, a list of photos and people, or a RecordIO set, into `out`.
 
@@ -51,13 +51,13 @@ def prepare(
     """
     preparation = Preparation(
         source,
-        FaceFinder(threads=threads, **finding),
+        FaceFinder(threads=threads, **face_options),
         template,
         unlabelled=unlabelled,
         hold_out=hold_out,
         exclude=exclude,
         image_format=image_format,
-        removals_need=None if allow_removals else "allow_removals",
+        allow_removals=allow_removals,
     )
     with preparation.into(Path(out)) as faces:
         return faces
@@ -74,8 +74,7 @@ class Preparation:
     """In place of `hold_out`: a tenth of the people, and at least so many."""
     exclude: StrPath | None = None
     image_format: str = "png"
-    removals_need: str | None = None
-    """The argument that would allow many faces to be removed; None if they may be."""
+    allow_removals: bool = False
 
     @contextmanager
     def for_run(self, root: Path) -> Iterator[AlignedSet]:
@@ -100,7 +99,7 @@ class Preparation:
         _check_destination(faces)
         with working_in(root):
             _check_destination(faces)  # another may have got here first
-            update = Update(faces, job.removals_need)
+            update = Update(faces, allow_removals=job.allow_removals)
             listed, skipped = list_photos(source, unlabelled=job.unlabelled, expected=update.photos)
             hold_out, excluded = job._hold_out(listed), job._excluded(listed)
             skipped += [

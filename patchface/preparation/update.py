@@ -18,7 +18,7 @@ from patchface.files.parallel import in_order, thread_count
 from patchface.files.store import open_store
 from patchface.files.tables import write_csv
 from patchface.files.writing import announce_disk, write_file
-from patchface.preparation.aligning import Entry, PlannedFace, person_folder
+from patchface.preparation.aligning import FORMATS, Entry, PlannedFace, person_folder
 from patchface.progress import tracked
 
 log = logging.getLogger(__name__)
@@ -28,8 +28,8 @@ _FEW_REMOVALS = 5
 
 
 class Update:
-    def __init__(self, wanted: AlignedSet, removals_need: str | None) -> None:
-        self._wanted, self._removals_need = wanted, removals_need
+    def __init__(self, wanted: AlignedSet, *, allow_removals: bool) -> None:
+        self._wanted, self._allow_removals = wanted, allow_removals
         self._root, self._staging = wanted.root, wanted.root / _STAGING
         self._before = sets.read_set(self._root) if sets.is_aligned_set(self._root) else None
         stored: list[StoredFace] = []
@@ -39,9 +39,13 @@ class Update:
         """The names of the photos whose faces the set has."""
         unstamped = {face.file: Entry("", face.landmarks, face.checksum) for face in stored}
         self._present = _entries_in(self._root, unstamped)
+        self._interrupted = _entries_in(self._staging, {})
+        """What an earlier call staged."""
         self._entries: dict[str, Entry] = {}
         """Of the faces that the set will have."""
         self._staged: set[str] = set()
+        self._kept_as: dict[str, str] = {}
+        """The file that an unreachable photo's face has, which may be of another format."""
 
     @contextmanager
     def staged(
@@ -55,7 +59,8 @@ class Update:
             yield results
         except InputError:
             # The work on a set that was never finished is kept, if there is any.
-            if (self._before and self._before.complete) or not self._entries:
+            is_finished = self._before and self._before.complete
+            if not self._interrupted and (is_finished or not self._entries):
                 shutil.rmtree(self._staging, ignore_errors=True)
             if not (self._before or self._entries):
                 (self._root / sets.MANIFEST).unlink(missing_ok=True)
@@ -83,7 +88,7 @@ class Update:
             log.warning("Removed %d faces, whose photos are gone, unusable or excluded.", removed)
 
     def _align(self, planned: list[PlannedFace]) -> list[StoredFace | Skipped]:
-        waiting, staged = [], _entries_in(self._staging, {})
+        waiting, staged = [], self._interrupted
         for face in planned:
             entry, stamp = staged.get(face.file) or self._present.get(face.file), face.stamp
             if entry and entry.stamp == stamp:
@@ -98,12 +103,16 @@ class Update:
         if not self._before:
             self._wanted.write_manifest()
         reasons = self._stage(waiting, len(planned)) if waiting else {}
-        return [
-            StoredFace(x.file, x.listed.person, x.listed.name, entry.landmarks, entry.checksum)
-            if (entry := self._entries.get(x.file))
-            else Skipped(x.listed.name, reasons[x.file])
-            for x in planned
-        ]
+        results: list[StoredFace | Skipped] = []
+        for face in planned:
+            file, name = self._kept_as.get(face.file, face.file), face.listed.name
+            if entry := self._entries.get(file):
+                results.append(
+                    StoredFace(file, face.listed.person, name, entry.landmarks, entry.checksum)
+                )
+            else:
+                results.append(Skipped(name, reasons[file]))
+        return results
 
     def _stage(self, waiting: list[PlannedFace], total: int) -> dict[str, str]:
         """Return why each photo that failed did so."""
@@ -127,8 +136,7 @@ class Update:
             for face, result in zip(waiting, aligned, strict=True):
                 if isinstance(result, ImageError):
                     reasons[face.file] = result.reason
-                elif isinstance(result, OSError) and face.file in self._present:
-                    self._entries[face.file] = self._present[face.file]
+                elif isinstance(result, OSError) and self._keep(face):
                     kept.append(face.listed.path)
                 elif isinstance(result, OSError):
                     reasons[face.file] = f"it cannot be read ({result.strerror})"
@@ -142,6 +150,15 @@ class Update:
                 "%d photos cannot be reached, such as %s. Their faces are kept.", len(kept), kept[0]
             )
         return reasons
+
+    def _keep(self, face: PlannedFace) -> bool:
+        """Keep the face of a photo that cannot be reached, if the set has one."""
+        for file in (face.file, *(f"{face.file.rpartition('.')[0]}.{x}" for x in FORMATS)):
+            if entry := self._interrupted.get(file) or self._present.get(file):
+                self._entries[file], self._kept_as[face.file] = entry, file
+                self._staged.update(self._interrupted.keys() & {file})
+                return True
+        return False
 
     def _unchanged_or_updated(self) -> set[str]:
         """A face that is replaced from another source is as good as removed."""
@@ -162,11 +179,11 @@ class Update:
         asked_for = set(map(person_folder, excluded))
         lost = [file for file in self._lost(files) if file.rpartition("/")[0] not in asked_for]
         few = min(_FEW_REMOVALS, len(self._present) // 2)
-        if self._before and self._removals_need and len(lost) > few:
+        if self._before and not self._allow_removals and len(lost) > few:
             raise InputError(
                 f"This would remove {len(lost):,} of the {len(self._present):,} faces in "
                 f"{self._root}, such as {lost[0]}, which came from {self._before.source}. If their "
-                f"photos are gone for good, pass {argument(self._removals_need, True)}."
+                f"photos are gone for good, pass {argument('allow_removals', True)}."
             )
 
 

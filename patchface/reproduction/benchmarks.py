@@ -46,8 +46,8 @@ class RecordedBenchmark:
         """Changes with the pairs, with any photo, and with how faces are found."""
         pairs, photos = self.benchmark.pairs, self.benchmark.photos
         arrays = [x.tolist() for x in (pairs.first, pairs.second, pairs.same, pairs.fold)]
-        finding = [(photo.search_key, photo.box) for photo in photos]
-        return digest(stamps(self.benchmark.paths), arrays, finding)
+        searches = [(photo.search_key, photo.box) for photo in photos]
+        return digest(stamps(self.benchmark.paths), arrays, searches)
 
     def score(self, model: Model, record: Record) -> Scored:
         """A single network is scored after PCA."""

@@ -25,7 +25,10 @@ def inputs_of(
     root: Path, scope: Scope, sets: dict[str, AlignedSet], given: Benchmarks
 ) -> dict[str, Any]:
     """Everything that the report depends on, the trained models included."""
-    models = sorted(x for part in ("nets", "cascade") for x in (root / part).rglob(MANIFEST))
+    patterns = [
+        f"{part}/**/{name}" for part in ("nets", "cascade") for name in (MANIFEST, "*.prototxt")
+    ]
+    models = sorted(x for pattern in patterns for x in root.glob(pattern))
     arrays = [(name, x.tolist()) for name, x in (*given.subsets.items(), *given.curves.items())]
     return {
         "scope": asdict(scope),

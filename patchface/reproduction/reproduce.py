@@ -64,6 +64,7 @@ def reproduce(
     detector: StrPath | None = None,
     plan: bool = False,
     restart: bool = False,
+    allow_removals: bool = False,
 ) -> Reproduction:
     """Run the experiments of both papers that are not finished, and write one report.
 
@@ -99,7 +100,7 @@ def reproduce(
         template=None,
         least_held_out=cascade_run.PEOPLE_NEEDED,
         exclude=exclude,
-        removals_need=None if restart else "restart",
+        allow_removals=allow_removals,
     )
     with open_run(root) as record:
         context = RunContext(record, trainer, "" if data else sample.NOTE, restart)

@@ -2,11 +2,12 @@
 
 import logging
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from patchface.engines.curves import Curves, has_diverged
+from patchface.engines.curves import Curves
 from patchface.engines.job import Job
 from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
@@ -46,18 +47,21 @@ class SolverSnapshots:
     def start(self, curves: Curves, *, restart: bool) -> Job:
         """The job with its snapshot filled in. Those of another net, data or recipe are refused."""
         job = self._job
+        self._check_owner(restart=restart)
         if restart:
             self._delete_all()
         if named := job.snapshot:
             job = replace(job, iteration=snapshots.read_snapshot(named).iteration)
             is_own = self.states.get(job.iteration, Path()).resolve() == named.resolve()
             others = [x for n, x in self.states.items() if n > job.iteration or not is_own]
-            self._set_aside(
-                [x for x in others if x.resolve() != named.resolve()], "are not of this run"
+            set_aside(
+                self._solver.prefix,
+                [x for x in others if x.resolve() != named.resolve()],
+                "are not of this run",
             )
         elif self.states:
             self._check_identity()
-            if any(map(has_diverged, curves.losses_at(curves.iteration))):
+            if curves.ends_diverged(self._solver):
                 self.after_divergence(curves)
             job = self._continued(job)
         if job.snapshot:
@@ -68,7 +72,11 @@ class SolverSnapshots:
 
     def after_divergence(self, curves: Curves) -> Path | None:
         """Set aside each snapshot that was not seen to work, and return the last that was."""
-        self._set_aside([x for n, x in self.states.items() if n > curves.last_sound], "diverged")
+        set_aside(
+            self._solver.prefix,
+            [x for n, x in self.states.items() if n > curves.last_sound],
+            "diverged",
+        )
         last = snapshots.last_whole(self.states)
         return None if last is None else self.states[last]
 
@@ -113,12 +121,6 @@ class SolverSnapshots:
     def _delete_all(self) -> None:
         restart, solver = argument("restart", True), self._solver
         doomed = [file for state in self.states.values() for file in _files(state)]
-        owner = self._path.parent / self._before.get("owner", "/")
-        if doomed and owner.is_file() and not owner.parent.samefile(solver.path.parent):
-            raise InputError(
-                f"{restart} would delete the snapshots of {owner.resolve()}. Give {solver.path} a "
-                "snapshot_prefix of its own."
-            )
         for weights in (*self._job.weights, *map(Path, solver.settings.weights)):
             if any(weights.samefile(file) for file in doomed):
                 raise InputError(
@@ -129,21 +131,48 @@ class SolverSnapshots:
             file.unlink()
         self._before = {}
 
-    def _set_aside(self, states: list[Path], why: str) -> None:
-        if states:
-            folder = Path(f"{self._solver.prefix}.set-aside-{datetime.now():%Y%m%d-%H%M%S-%f}")
-            folder.mkdir()
-            for file in (file for state in states for file in _files(state)):
-                file.rename(folder / file.name)
-            log.warning("Snapshots that %s were moved to %s", why, folder)
+    def _owner(self) -> Path | None:
+        """The solver in another folder whose snapshots these are, if there is one."""
+        folder, own = self._path.parent.resolve(), self._solver.path.resolve()
+        if not self.states or folder.is_relative_to(own.parent):
+            return None
+        above = (x / own.name for x in (folder, *folder.parents))
+        candidates = [folder / self._before["owner"]] if "owner" in self._before else above
+        owner = next((x.resolve() for x in candidates if x.is_file()), own)
+        return None if owner.parent == own.parent else owner
+
+    def _check_owner(self, *, restart: bool) -> None:
+        """Another solver may continue these snapshots, unless it is in a copy of their folder."""
+        if not (owner := self._owner()):
+            return
+        state, own = next(iter(self.states.values())).resolve(), self._solver.path
+        is_copy = (
+            state.is_relative_to(owner.parent)
+            and (own.parent / state.relative_to(owner.parent)).exists()
+        )
+        if restart or is_copy:
+            raise InputError(
+                f"{own} names the snapshots of {owner}, and would change or delete them. Give it a "
+                "snapshot_prefix of its own."
+            )
 
     def _write(self) -> None:
-        owner = self._before.get("owner", "/")
-        if not (self.states and (self._path.parent / owner).is_file()):
-            owner = os.path.relpath(self._solver.path.resolve(), self._path.parent.resolve())
-        facts = {"owner": owner, "disposable": sorted(self._disposable)}
+        owner = self._owner() or self._solver.path.resolve()
+        facts = {
+            "owner": os.path.relpath(owner, self._path.parent.resolve()),
+            "disposable": sorted(self._disposable),
+        }
         write_json(self._path, {"format": _FORMAT, **self._identity, **facts})
         self._before |= facts
+
+
+def set_aside(prefix: str, states: Collection[Path], why: str) -> None:
+    if states:
+        folder = Path(f"{prefix}.set-aside-{datetime.now():%Y%m%d-%H%M%S-%f}")
+        folder.mkdir()
+        for file in (file for state in states for file in _files(state)):
+            file.rename(folder / file.name)
+        log.warning("Snapshots that %s were moved to %s", why, folder)
 
 
 def _files(state: Path) -> list[Path]:

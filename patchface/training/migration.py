@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from patchface.files.text import read_manifest, read_text
-from patchface.gen.relocation import fingerprint
+from patchface.gen.paths import fingerprint
 from patchface.gen.settings import Settings
 from patchface.inference.network import MANIFEST
 
@@ -27,7 +27,10 @@ def steps_of_format_1(root: Path) -> dict[str, dict[str, Any]]:
         for count, prefix in enumerate(prefixes, 1):
             model = Path("model" if count == len(prefixes) else "softmax-model", MANIFEST)
             if (net / model).exists() and not _was_lengthened(net / "solvers", prefix):
-                inputs = {"solvers": fingerprint(net / "solvers", prefixes[:count])}
+                inputs = {
+                    "solvers": fingerprint(net / "solvers", prefixes[:count]),
+                    "snapshot": None,
+                }
                 steps[(name / model).as_posix()] = inputs
     return steps
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from patchface.engines.curves import Curves, check_loss
+from patchface.engines.curves import Curves, check_loss, divergence
 from patchface.engines.events import Event, Loss, Output, Report, Saving, Started
 from patchface.engines.job import Job
 from patchface.files.errors import DivergedError
@@ -62,6 +62,8 @@ def monitored(job: Job, engine: str, saved: SolverSnapshots, curves: Curves) -> 
             state = saved.states.get(last) if engine == "caffe" else None
             if state and not all(map(all_finite, read_weights(weights_path(state)).values())):
                 report(Loss(last, math.nan))
+            if curves.ends_diverged(solver):
+                raise divergence(*curves.last_loss)
     except DivergedError as error:
         good = saved.after_divergence(curves)
         kept = f"The last good snapshot is {good}." if good else "No snapshot is good."

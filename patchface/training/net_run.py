@@ -3,6 +3,7 @@
 import logging
 import shutil
 import tempfile
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -16,14 +17,17 @@ from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.writing import announce_disk
 from patchface.gen.architectures import Architecture
+from patchface.gen.paths import fingerprint, images_folder, repoint
 from patchface.gen.recipes import MEAN, SCALE, Stage
-from patchface.gen.relocation import fingerprint, follow_move, images_folder, repoint
 from patchface.gen.render import Rendering
 from patchface.gen.settings import Settings
 from patchface.inference.network import MANIFEST, NET, Network, load_network
 from patchface.model.importing import import_model
+from patchface.nets.snapshots import saved_states, weights_path
+from patchface.training.continuing import set_aside
 from patchface.training.distillation import Teacher
 from patchface.training.generate import lists_of, rendering_for, write_for
+from patchface.training.moves import follow_move
 from patchface.training.patch_images import cut_patches
 from patchface.training.record import Record, as_stored
 from patchface.training.trainer import Trainer
@@ -96,11 +100,23 @@ class NetRun:
             and named != images
             and (self.patch or is_aligned_set(named) or not named.exists())
         ):
-            repoint(self._solvers, {named: images})
+            repoint(
+                self._solvers,
+                lambda x: (
+                    images / x.relative_to(named)
+                    if x.is_relative_to(named) and not x.is_relative_to(self._solvers.resolve())
+                    else x
+                ),
+            )
 
     def is_trained(self, stages: int | None = None) -> bool:
-        wanted = self.stages[:stages]
-        return self.context.record.is_done(self._model(wanted[-1]), self._stage_inputs(wanted))
+        record, wanted = self.context.record, self.stages[:stages]
+        model, inputs = self._model(wanted[-1]), self._stage_inputs(wanted)
+        # A model outlives its snapshot, which the user may delete.
+        recorded = (record.inputs_of(model) or {}).get("snapshot")
+        if not (recorded and inputs["snapshot"]):
+            inputs["snapshot"] = recorded
+        return record.is_done(model, inputs)
 
     def train(self, stages: int | None = None) -> Network:
         """Run each stage, or the first few, from where it stands. Return the last one's network."""
@@ -113,15 +129,24 @@ class NetRun:
                 solver = self._solvers / f"{stage.file_prefix}solver.prototxt"
                 weights = [trainer.train(solver, weights)]
                 if not self.is_trained(count):
-                    self.package(self._solvers / NET, weights[0], self._model(stage).parent)
+                    if self.package(self._solvers / NET, weights[0], self._model(stage).parent):
+                        for later in self.stages[count:]:
+                            prefix = self._prefix(later)
+                            set_aside(
+                                prefix, saved_states([prefix]).values(), "began from other weights"
+                            )
                     record.finish(self._model(stage), self._stage_inputs(wanted[:count]))
         if self.patch and self._images.exists():  # twenty copies of the data would fill a disk
             record.forget(self._images)
             shutil.rmtree(self._images)
         return load_network(self._model(wanted[-1]).parent)
 
-    def package(self, net: Path, weights: Path, folder: Path, feature: str | None = None) -> None:
-        """Make or update a model folder. Whatever else the user keeps in it stays."""
+    def package(self, net: Path, weights: Path, folder: Path, feature: str | None = None) -> bool:
+        """Make or update a model folder, and say whether that replaced other weights.
+
+        Whatever else the user keeps in the folder stays.
+        """
+        existed = (folder / MANIFEST).exists()
         with tempfile.TemporaryDirectory(prefix=".", dir=self.root) as scratch:
             (network,) = import_model(
                 scratch,
@@ -141,13 +166,14 @@ class NetRun:
             )
             with suppress(InputError, OSError):
                 if load_network(folder).digest == network.digest:
-                    return  # with any calibration that it has
+                    return False  # with any calibration that it has
             self.context.record.forget(folder)
             (folder / MANIFEST).unlink(missing_ok=True)
             folder.mkdir(parents=True, exist_ok=True)
             for file in network.files:
                 file.replace(folder / file.name)
         replace(network, folder=folder).write_manifest()
+        return existed
 
     @property
     def _solvers(self) -> Path:
@@ -171,13 +197,28 @@ class NetRun:
         subject = {"architecture": self.design.name, "data": self.faces.content}
         return as_stored(subject | asdict(self.settings) | {"teacher": teacher, "patch": patch})
 
-    def _stage_inputs(self, stages: Sequence[Stage]) -> dict[str, str]:
-        return {"solvers": fingerprint(self._solvers, [stage.file_prefix for stage in stages])}
+    def _stage_inputs(self, stages: Sequence[Stage]) -> dict[str, str | None]:
+        states = saved_states([self._prefix(stages[-1])])
+        return {
+            "solvers": fingerprint(self._solvers, [stage.file_prefix for stage in stages]),
+            "snapshot": _tail_digest(weights_path(states[max(states)])) if states else None,
+        }
+
+    def _prefix(self, stage: Stage) -> str:
+        return str(self._solvers / "snapshots" / stage.name)
 
     def _model(self, stage: Stage) -> Path:
         return (
             self.root / ("model" if stage == self.stages[-1] else f"{stage.name}-model") / MANIFEST
         )
+
+
+def _tail_digest(weights: Path) -> str | None:
+    """Any training changes the last layers, and reading all of a cascade's would take seconds."""
+    with suppress(FileNotFoundError), weights.open("rb") as file:
+        file.seek(max(weights.stat().st_size - 2**20, 0))
+        return f"{zlib.crc32(file.read()):08x}"
+    return None
 
 
 def discard_training(record: Record, root: Path) -> None:

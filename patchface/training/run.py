@@ -58,6 +58,7 @@ def run(
     candidates: int = len(CANDIDATES),
     keep: int = cascade_run.KEPT,
     restart: bool = False,
+    allow_removals: bool = False,
 ) -> Run:
     """Prepare, generate, train, calibrate, and report on held-out people.
 
@@ -92,7 +93,7 @@ def run(
         design.template,
         unlabelled=bool(tutor and data and is_flat(Path(data))),
         least_held_out=cascade_run.PEOPLE_NEEDED if is_cascade else None,
-        removals_need=None if restart else "restart",
+        allow_removals=allow_removals,
     )
     with open_run(root) as record:
         nets = (

@@ -11,7 +11,6 @@ from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.writing import exclusive
-from patchface.gen.relocation import follow_move
 from patchface.nets import snapshots
 from patchface.nets.graph import foreign_code
 from patchface.nets.image_list import check_labels
@@ -21,6 +20,7 @@ from patchface.nets.weights import read_weights
 from patchface.training.continuing import SolverSnapshots
 from patchface.training.engine_choice import choose_engine, load_engine, train_under_torchrun
 from patchface.training.monitor import monitored
+from patchface.training.moves import follow_move
 
 log = logging.getLogger(__name__)
 

@@ -175,3 +175,12 @@ def test_a_copied_model_needs_nothing_of_the_original(calibrated, some, crowd, t
     copy = shutil.copytree(calibrated, tmp_path / "copy")
     assert patchface.load(copy, landmarks=crowd[1]).verify(*some[:2]) == expected
     assert not any(str(calibrated) in x.read_text() for x in copy.rglob("*.json"))
+
+
+def test_files_are_read_while_they_are_open(plain, faces):
+    def files():
+        for face in faces.faces()[:3]:
+            with (faces.root / face.file).open("rb") as file:
+                yield file
+
+    assert len(np.unique(patchface.load(plain, aligned=True).embed(files()), axis=0)) == 3

@@ -9,7 +9,7 @@ from patchface import InputError, Settings
 from patchface.inference.cache import cached_embeddings
 from patchface.reproduction import patch_study
 
-from support import cli, draw_photos, draw_videos, lfw_layout
+from support import cli, draw_photos, draw_videos, lfw_layout, set_fields
 
 TINY = Settings(width=0.06, size=48, batch=4, iterations=2)
 
@@ -136,3 +136,9 @@ def test_a_restart_leaves_no_net_of_the_old_settings(root, options):
     patchface.reproduce(**other | {"shortlist": 1}, restart=True)
     assert not any(stray.rglob("model.json")) and not any(stray.rglob("*.solverstate"))
     assert "seed 2" in (root / "report.html").read_text()
+
+
+def test_an_edited_solver_is_trained_on(root, options):
+    set_fields(root / "nets/resnet18-1/solvers/solver.prototxt", max_iter=3)
+    patchface.reproduce(**options)
+    assert (root / "nets/resnet18-1/solvers/snapshots/softmax_iter_3.caffemodel").exists()

@@ -47,8 +47,8 @@ from patchface.nets.solver import read_solver
 
 from support import noise_list, set_fields, write_solver
 
-RETRIES = 4
-"""About one ResNet step in forty needs one, and about one retry in four fails too."""
+RETRIES = 6
+"""Three pairs. About one ResNet step in twenty needs a retry, and one pair in six fails too."""
 
 
 @pytest.fixture(params=["caffe", "gpu"][: 1 + torch.cuda.is_available()])

@@ -1,11 +1,13 @@
 """An aligned set outlives a missing disk, a mistyped option, and any other refusal."""
 
 import shutil
+from collections import Counter
 
 import pytest
 
 import patchface
 from patchface import InputError
+from patchface.faces.datasets.listing import ListedPhoto
 
 from support import cli, contents, draw_photos
 
@@ -38,6 +40,8 @@ def test_photos_behind_dead_links_keep_their_faces(linked, folder):
     disk.rename("away")
     assert "16 photos cannot be reached" in cli("prepare", "photos", *PREPARE).stderr
     assert contents(folder / "set") == before
+    cli("prepare", "photos", *PREPARE, "--format", "jpg")
+    assert Counter(x.suffix for x in folder.glob("set/images/*/*")) == {".png": 16, ".jpg": 8}
 
 
 @pytest.mark.parametrize(
@@ -99,3 +103,23 @@ def test_a_first_call_that_aligns_nothing_leaves_nothing(folder):
         photo.write_bytes(b"")
     assert "and 23 more: it is empty" in cli("prepare", "photos", *PREPARE, status=2).stderr
     assert not (folder / "set").exists()
+
+
+def test_an_interrupted_call_keeps_its_work_while_the_photos_are_away(folder, monkeypatch):
+    lines = (
+        f"{x.relative_to(folder)},{x.parent.name}\n" for x in sorted(folder.glob("photos/*/*"))
+    )
+    (folder / "list.csv").write_text("".join(lines))
+
+    def content(photo):
+        if photo.person == "person4":
+            raise KeyboardInterrupt
+        return photo.path.read_bytes()
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ListedPhoto, "content", content)
+        patchface.prepare("list.csv", "set", landmarks="landmarks.txt")
+    (folder / "photos").rename("away")
+    assert len(patchface.prepare("list.csv", "set", landmarks="landmarks.txt").faces()) == 16
+    (folder / "away").rename("photos")
+    assert len(patchface.prepare("list.csv", "set", landmarks="landmarks.txt").faces()) == 24

@@ -39,7 +39,8 @@ def test_a_copied_or_moved_run_continues_from_its_own_weights(engine, project):
     for name in ("b", "c"):
         shutil.copytree(original, project / "runs" / name)
     for name in ("b", "c"):
-        set_fields(project / "runs" / name / "solvers/solver.prototxt", max_iter=6)
+        solver = set_fields(project / "runs" / name / "solvers/solver.prototxt", max_iter=6)
+        solver.write_text(f"# My second try, which is longer than the first\n{solver.read_text()}")
         printed = cli(*RUN, "--engine", engine, "--out", f"runs/{name}", cwd=project).stderr
         assert f"Continuing from {project}/runs/{name}/solvers/snapshots/softmax_iter_4" in printed
         results.append((project / "runs" / name / "model/weights.caffemodel").read_bytes())
@@ -74,13 +75,13 @@ def test_a_copy_of_generated_files_is_trained_on_its_own(relative, faces, tmp_pa
     settings = Settings(width=0.1, size=48, batch=4, iterations=1)
     patchface.generate("resnet18", "a", data=faces.root, settings=settings, relative=relative)
     original = contents(tmp_path / "a")
-    shutil.copytree("a", "b")
-    assert patchface.train("b/solver.prototxt", engine="torch").samefile(
-        "b/snapshots/softmax_iter_1.caffemodel"
+    shutil.copytree("a", "b/a")
+    assert patchface.train("b/a/solver.prototxt", engine="torch").samefile(
+        "b/a/snapshots/softmax_iter_1.caffemodel"
     )
     assert contents(tmp_path / "a") == original
-    patchface.generate("resnet18", "b", data=faces.root, settings=settings)
-    assert not any(tmp_path.glob("b/*.edited-*"))
+    patchface.generate("resnet18", "b/a", data=faces.root, settings=settings)
+    assert not any(tmp_path.glob("b/a/*.edited-*"))
 
 
 def test_caffe_by_hand_does_not_save_a_copy_over_the_original(caffe, faces, tmp_path):
@@ -97,14 +98,29 @@ def test_caffe_by_hand_does_not_save_a_copy_over_the_original(caffe, faces, tmp_
     assert [x.parts[-3] for x in tmp_path.glob("*/snapshots/*.caffemodel")] == ["b"]
 
 
-def test_a_copy_of_a_users_own_solver_does_not_delete_the_originals_snapshots(tmp_path):
+@pytest.mark.parametrize("has_record", [False, True])
+def test_a_copy_of_a_users_own_solver_leaves_the_originals_snapshots(has_record, tmp_path):
     net = training_net(image_data(noise_list(tmp_path / "images", 4, 9, 7)), fc(4))
-    trained = patchface.train(write_solver(tmp_path / "a", net), engine="torch")
-    copy = shutil.copytree(tmp_path / "a", tmp_path / "b") / "solver.prototxt"
-    for _ in range(2):
-        with pytest.raises(InputError, match="would delete the snapshots of"):
-            patchface.train(copy, engine="torch", restart=True)
-        assert patchface.train(copy, engine="torch") == trained
+    patchface.train(solver := write_solver(tmp_path / "a", net), engine="torch")
+    if not has_record:
+        (tmp_path / "a/run.run.json").unlink()
+    original = contents(tmp_path / "a")
+    copy = set_fields(shutil.copytree(tmp_path / "a", tmp_path / "b") / solver.name, max_iter=5)
+    for restart in (False, True):
+        with pytest.raises(InputError, match="names the snapshots of"):
+            patchface.train(copy, engine="torch", restart=restart)
+    assert contents(tmp_path / "a") == original
+    assert patchface.train(solver, engine="torch", restart=True).exists()
+
+
+def test_a_copy_does_not_take_another_set_of_the_same_name(photos, faces, tmp_path):
+    settings = Settings(width=0.1, size=48, batch=4, iterations=1)
+    data = shutil.copytree(faces.root, tmp_path / "a/data")
+    patchface.generate("resnet18", tmp_path / "a/net", data=data, settings=settings)
+    patchface.prepare(photos[0], tmp_path / "b/data", landmarks=photos[1], hold_out=4)
+    copy = shutil.copytree(tmp_path / "a/net", tmp_path / "b/net")
+    assert patchface.train(copy / "solver.prototxt", engine="torch").is_relative_to(copy)
+    assert f"{data}/train.txt" in (copy / "train_val.prototxt").read_text()
 
 
 def test_a_copy_that_lacks_its_weights_does_not_take_the_originals(faces, tmp_path):

@@ -143,9 +143,7 @@ def test_no_command_opens_a_network_socket(caffe, world, tmp_path):
     # A stray variable must not be what keeps a library quiet.
     quiet = ("HF_HUB_OFFLINE", "OPENVINO_TELEMETRY_OPTOUT", "CI")
     environment = {name: value for name, value in os.environ.items() if name not in quiet}
-    script = (
-        "import sys; from support import cli\nfor x in sys.stdin: assert cli(*x.split()).stdout"
-    )
+    script = "import sys, support\nfor x in sys.stdin: assert support.cli(*x.split()).stdout"
     environment["PYTHONPATH"] = str(ROOT / "tests")
     options = {"cwd": tmp_path, "env": environment, "preexec_fn": offline, "text": True}
     subprocess.run([sys.executable, "-c", script], input=commands.strip(), check=True, **options)

@@ -2,13 +2,17 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 from layer_cases import batch_norm, fc, image_data, training_net
 
 import patchface
 from patchface import DivergedError, Settings
+from patchface.engines.curves import Curves
+from patchface.engines.events import Loss
 from patchface.engines.torch.solver import TorchSolver
+from patchface.nets.solver import read_solver
 
 from support import cli, noise_list, set_fields, write_solver
 
@@ -104,3 +108,34 @@ def test_an_interrupted_run_holds_few_snapshots_and_continues_to_the_same_end(
         patchface.run("resnet18", out=tmp_path / "broken", **options).model.digest == whole.digest
     )
     assert iterations(tmp_path / "broken/solvers/snapshots") == [10]
+
+
+@pytest.mark.parametrize(
+    ("loss", "diverged"), [(21.8341, True), (69.8692, True), (50, True), (25, False), (3, False)]
+)
+def test_a_last_loss_shows_a_saturated_softmax_whatever_share_was_right(
+    loss, diverged, net, tmp_path
+):
+    solver, curves = read_solver(write_solver(tmp_path, net, max_iter=9, average_loss=5)), Curves()
+    for event in (Loss(0, 1.4), Loss(5, loss)):
+        curves.add(event)
+    assert not curves.ends_diverged(solver)
+    curves.add(Loss(9, loss))
+    assert curves.ends_diverged(solver) == diverged
+
+
+def test_a_run_follows_a_stage_that_was_lengthened_or_trained_again(faces, tmp_path):
+    settings = Settings(width=0.1, size=48, batch=4, iterations=3, rate=0.001)
+    options = {"data": faces.root, "settings": settings, "engine": "torch", "out": tmp_path}
+    digests = [patchface.run("resnet18", **options).model.digest]
+    set_fields(tmp_path / "solvers/solver.prototxt", max_iter=4)
+    digests.append(patchface.run("resnet18", **options).model.digest)
+    assert len(list(tmp_path.glob("solvers/snapshots/centre.set-aside-*/*"))) == 2
+
+    first = tmp_path / "solvers/snapshots/softmax_iter_4.caffemodel"
+    second = tmp_path / "solvers/finetune_solver.prototxt"
+    patchface.train(second, engine="torch", precision="bf16", weights=[first], restart=True)
+    digests.append(patchface.run("resnet18", **options).model.digest)
+    shutil.rmtree(first.parent)
+    assert patchface.run("resnet18", **options).model.digest == digests[-1]
+    assert len(set(digests)) == 3 and not any(tmp_path.rglob("*.solverstate"))
