@@ -155,9 +155,8 @@ def _check(settings: Settings, data: Data, recipe: Recipe) -> None:
     if settings.stock_layers and (recipe.modern or data.targets or settings.jitter):
         raise InputError(
             f"The modern recipe, {argument('teacher')} and {argument('jitter')} need Python "
-            "layers, "
-            f"which {argument('stock_layers')} and Caffe on several GPUs rule out. PyTorch trains "
-            "them on several GPUs."
+            f"layers, which {argument('stock_layers')} and Caffe on several GPUs rule out. PyTorch "
+            "trains them on several GPUs."
         )
     if settings.label_weight and not data.targets:
         raise InputError(f"{argument('label_weight')} goes with {argument('teacher')}.")

@@ -85,8 +85,7 @@ def check_people(people: np.ndarray, settings: ScorerSettings) -> None:
     if count < people_needed(settings):
         raise InputError(
             f"Calibrating {settings.name} takes {people_needed(settings)} people with two photos "
-            "or "
-            f"more, and there are {count}. Hundreds make the thresholds sound."
+            f"or more, and there are {count}. Hundreds make the thresholds sound."
         )
 
 

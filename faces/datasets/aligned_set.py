@@ -78,7 +78,7 @@ class AlignedSet:
     @property
     def image_bytes(self) -> int:
         """Of the faces that train, judged by one."""
-        return self.images * next(self.root.glob("images/*/*")).stat().st_size
+        return self.images * next((x.stat().st_size for x in self.root.glob("images/*/*")), 0)
 
     def write_manifest(self) -> None:
         fields = asdict(self) | {"template": self.template.name}
@@ -200,8 +200,7 @@ def check_hold_out(hold_out: int | None, photos: Counter[str]) -> None:
     if hold_out and not MIN_HELD_OUT <= hold_out <= pairable:
         raise InputError(
             f"{argument('hold_out')} must be 0, or from {MIN_HELD_OUT} to the {pairable} people "
-            "who "
-            "have two photos or more."
+            "who have two photos or more."
         )
 
 

@@ -69,7 +69,7 @@ def calibrate(
     with exclusive(model.folder / ".lock") if in_place else new_folder(model.folder) as scratch:
         fitted = fit(model, people, settings, far=far, loss=loss, mirror=mirror)
         save_model(fitted, scratch or model.folder)
-    return load(out, runtime=runtime)
+    return load(out, runtime=runtime, detector=finder.detector)
 
 
 def fit(

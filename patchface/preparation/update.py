@@ -80,9 +80,10 @@ class Update:
                     journal.put(file, json.dumps(entry).encode())
         for file in (*self._staged, "skipped.csv", *sets.LISTS, sets.MANIFEST):
             (self._root / file).parent.mkdir(parents=True, exist_ok=True)
-            (self._staging / file).replace(self._root / file)
+            shutil.move(self._staging / file, self._root / file)
         for file in self._present.keys() - self._entries.keys():
-            (self._root / file).unlink()
+            if (self._root / file).resolve().is_relative_to(self._root.resolve() / "images"):
+                (self._root / file).unlink()
         shutil.rmtree(self._staging)
         if removed := len(self._lost(self._entries)):
             log.warning("Removed %d faces, whose photos are gone, unusable or excluded.", removed)

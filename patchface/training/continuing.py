@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from patchface.engines.curves import Curves
+from patchface.engines.curves import TOTAL, Curves
 from patchface.engines.job import Job
 from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
@@ -54,11 +54,8 @@ class SolverSnapshots:
             job = replace(job, iteration=snapshots.read_snapshot(named).iteration)
             is_own = self.states.get(job.iteration, Path()).resolve() == named.resolve()
             others = [x for n, x in self.states.items() if n > job.iteration or not is_own]
-            set_aside(
-                self._solver.prefix,
-                [x for x in others if x.resolve() != named.resolve()],
-                "are not of this run",
-            )
+            rivals = [state for state in others if state.resolve() != named.resolve()]
+            set_aside(self._solver.prefix, rivals, "are not of this run")
         elif self.states:
             self._check_identity()
             if curves.ends_diverged(self._solver):
@@ -66,18 +63,19 @@ class SolverSnapshots:
             job = self._continued(job)
         if job.snapshot:
             self._identity[_WEIGHTS] = self._before.get(_WEIGHTS, self._identity[_WEIGHTS])
-        self._disposable &= self.states.keys()
+        self._disposable &= {n for n in self.states if n <= job.iteration}
         self._write()
         return job
 
     def after_divergence(self, curves: Curves) -> Path | None:
-        """Set aside each snapshot that was not seen to work, and return the last that was."""
-        set_aside(
-            self._solver.prefix,
-            [x for n, x in self.states.items() if n > curves.last_sound],
-            "diverged",
-        )
-        last = snapshots.last_whole(self.states)
+        """Set aside the snapshots since the last sound loss, and return the one before them.
+
+        Those from before the log began stay, but are not called good.
+        """
+        sound, logged_from = curves.last_sound, min(curves.values.get(TOTAL, ()), default=0)
+        later = [state for n, state in self.states.items() if n > sound and n >= logged_from]
+        set_aside(self._solver.prefix, later, "diverged")
+        last = snapshots.last_whole(self.states, sound)
         return None if last is None else self.states[last]
 
     def note_saved(self, state: Path) -> None:
@@ -101,8 +99,7 @@ class SolverSnapshots:
         if last is None and states:
             raise InputError(
                 f"The snapshots {self._solver.prefix}_iter_* are all damaged or past max_iter. "
-                "Pass "
-                f"{argument('restart', True)} to delete them and begin again."
+                f"Pass {argument('restart', True)} to delete them and begin again."
             )
         return job if last is None else replace(job, snapshot=states[last], iteration=last)
 
@@ -114,8 +111,7 @@ class SolverSnapshots:
             raise InputError(
                 f"The {' and '.join(changed)} changed since {self.states[max(self.states)]} was "
                 f"written. Pass {argument('restart', True)} to delete the snapshots and begin "
-                "again, "
-                f"or continue regardless with {command('train')} and {argument('snapshot')}."
+                f"again, or continue regardless with {command('train')} and {argument('snapshot')}."
             )
 
     def _delete_all(self) -> None:

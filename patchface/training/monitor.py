@@ -66,7 +66,7 @@ def monitored(job: Job, engine: str, saved: SolverSnapshots, curves: Curves) -> 
                 raise divergence(*curves.last_loss)
     except DivergedError as error:
         good = saved.after_divergence(curves)
-        kept = f"The last good snapshot is {good}." if good else "No snapshot is good."
+        kept = f"The last good snapshot is {good}." if good else "No snapshot is known to be good."
         raise DivergedError(f"{error} {kept}") from None
     finally:
         _plot(curves, Path(f"{solver.prefix}.loss.png"))

@@ -93,21 +93,7 @@ class NetRun:
             return
         (self._solvers / "snapshots").mkdir(exist_ok=True)
         follow_move(self._solvers / "solver.prototxt")
-        named, images = images_folder(self._solvers), self._images.resolve()
-        # A folder of other images is an edit, and stays.
-        if (
-            named
-            and named != images
-            and (self.patch or is_aligned_set(named) or not named.exists())
-        ):
-            repoint(
-                self._solvers,
-                lambda x: (
-                    images / x.relative_to(named)
-                    if x.is_relative_to(named) and not x.is_relative_to(self._solvers.resolve())
-                    else x
-                ),
-            )
+        self._follow_images()
 
     def is_trained(self, stages: int | None = None) -> bool:
         record, wanted = self.context.record, self.stages[:stages]
@@ -129,13 +115,7 @@ class NetRun:
                 solver = self._solvers / f"{stage.file_prefix}solver.prototxt"
                 weights = [trainer.train(solver, weights)]
                 if not self.is_trained(count):
-                    if self.package(self._solvers / NET, weights[0], self._model(stage).parent):
-                        for later in self.stages[count:]:
-                            prefix = self._prefix(later)
-                            set_aside(
-                                prefix, saved_states([prefix]).values(), "began from other weights"
-                            )
-                    record.finish(self._model(stage), self._stage_inputs(wanted[:count]))
+                    self._finish(wanted[:count], weights[0])
         if self.patch and self._images.exists():  # twenty copies of the data would fill a disk
             record.forget(self._images)
             shutil.rmtree(self._images)
@@ -175,6 +155,27 @@ class NetRun:
         replace(network, folder=folder).write_manifest()
         return existed
 
+    def _finish(self, stages: Sequence[Stage], weights: Path) -> None:
+        """Make the model of the last of these stages."""
+        model = self._model(stages[-1])
+        if self.package(self._solvers / NET, weights, model.parent):
+            for prefix in map(self._prefix, self.stages[len(stages) :]):
+                set_aside(prefix, saved_states([prefix]).values(), "began from other weights")
+        self.context.record.finish(model, self._stage_inputs(stages))
+
+    def _follow_images(self) -> None:
+        """The set may have moved on its own. A folder of other images is an edit, and stays."""
+        named, images = images_folder(self._solvers), self._images.resolve()
+        if named is None or named == images:
+            return
+
+        def moved(path: Path) -> Path:
+            is_image = path.is_relative_to(named) and self._solvers.resolve() not in path.parents
+            return images / path.relative_to(named) if is_image else path
+
+        if self.patch or is_aligned_set(named) or not named.exists():
+            repoint(self._solvers, moved)
+
     @property
     def _solvers(self) -> Path:
         return self.root / "solvers"
@@ -190,10 +191,8 @@ class NetRun:
 
     @cached_property
     def _inputs(self) -> dict[str, Any]:
-        patch, teacher = (
-            self.patch and asdict(self.patch),
-            self.teacher and self.teacher.model.digest,
-        )
+        patch = self.patch and asdict(self.patch)
+        teacher = self.teacher and self.teacher.model.digest
         subject = {"architecture": self.design.name, "data": self.faces.content}
         return as_stored(subject | asdict(self.settings) | {"teacher": teacher, "patch": patch})
 
@@ -208,9 +207,8 @@ class NetRun:
         return str(self._solvers / "snapshots" / stage.name)
 
     def _model(self, stage: Stage) -> Path:
-        return (
-            self.root / ("model" if stage == self.stages[-1] else f"{stage.name}-model") / MANIFEST
-        )
+        name = "model" if stage == self.stages[-1] else f"{stage.name}-model"
+        return self.root / name / MANIFEST
 
 
 def _tail_digest(weights: Path) -> str | None:

@@ -111,13 +111,16 @@ def run(
             else:
                 job = NetRun(context, design, settings, faces, root, teacher=tutor)
             job.check()
-        if isinstance(job, NetRun):
-            return _run_net(job)
-        model, unseen = job.train()
-        return Run(model, evaluate_held_out(model, unseen, None, root / "report"))
+        report = _run_net(job) if isinstance(job, NetRun) else _run_cascade(job)
+    return Run(load(root / "model", runtime=trainer.runtime, detector=detector), report)
 
 
-def _run_net(net: NetRun) -> Run:
+def _run_cascade(cascade: CascadeRun) -> Report:
+    model, unseen = cascade.train()
+    return evaluate_held_out(model, unseen, None, cascade.root / "report")
+
+
+def _run_net(net: NetRun) -> Report | None:
     set_up_all([net])
     network, faces = net.train(), net.faces
     if not (held_out := faces.held_out()):
@@ -126,7 +129,7 @@ def _run_net(net: NetRun) -> Run:
             "people.",
             *(faces.root, command("calibrate")),
         )
-        return Run(load(network.folder, runtime=net.context.trainer.runtime), None)
+        return None
     settings = ScorerSettings(net.design.scorer)
     if faces.held_out_people < people_needed(settings):
         settings = ScorerSettings("cosine")
@@ -134,7 +137,7 @@ def _run_net(net: NetRun) -> Run:
     model = calibrated(net.context, network.folder, ((network,),), people, settings)
     # These people calibrated the model, so its report fits a scorer afresh for each fold.
     benchmark, refitted = held_out_benchmark(faces, held_out), ScorerSettings("pca-cosine")
-    return Run(model, evaluate_held_out(model, benchmark, refitted, net.root / "report"))
+    return evaluate_held_out(model, benchmark, refitted, net.root / "report")
 
 
 def _announce(name: str, data: StrPath | None, root: Path, training: str) -> None:

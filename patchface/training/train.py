@@ -50,8 +50,7 @@ def train(
     if snapshot and (weights or restart):
         raise InputError(
             f"{argument('snapshot')} continues a run, so it takes neither {argument('weights')} "
-            "nor "
-            f"{argument('restart')}."
+            f"nor {argument('restart')}."
         )
     follow_move(Path(solver))
     # Caffe judges its own files, which may have the layers and fields of a fork.

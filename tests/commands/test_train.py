@@ -48,7 +48,8 @@ def test_divergence_stops_the_run_and_names_the_last_good_snapshot(engine, image
     message = cli("train", "--solver", solver, "--engine", engine, status=1).stderr
     assert "diverged" in message
     kept = max(tmp_path.glob("*.solverstate"), key=lambda x: (len(x.name), x.name), default=None)
-    assert (f"last good snapshot is {kept}" if kept else "No snapshot is good") in message
+    expected = f"last good snapshot is {kept}" if kept else "No snapshot is known to be good"
+    assert expected in message
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_a_diverged_run_is_never_a_success(engine, display, net, tmp_path):
     )
     for _ in range(2):
         message = cli("train", "--solver", solver, "--engine", engine, status=1).stderr
-        assert "No snapshot is good" in message
+        assert "No snapshot is known to be good" in message
     assert iterations(tmp_path) == []
 
 
@@ -139,3 +139,13 @@ def test_a_run_follows_a_stage_that_was_lengthened_or_trained_again(faces, tmp_p
     shutil.rmtree(first.parent)
     assert patchface.run("resnet18", **options).model.digest == digests[-1]
     assert len(set(digests)) == 3 and not any(tmp_path.rglob("*.solverstate"))
+
+
+def test_snapshots_from_before_the_log_are_not_set_aside(net, tmp_path):
+    schedule = {"lr_policy": '"step"', "stepsize": 4, "gamma": 1e30, "base_lr": 1e-4}
+    solver = write_solver(tmp_path, net, max_iter=4, snapshot=2, display=100, **schedule)
+    patchface.train(solver, engine="torch")
+    (tmp_path / "run.log").unlink()  # as if Caffe had been typed by hand
+    with pytest.raises(DivergedError, match="No snapshot is known"):
+        patchface.train(set_fields(solver, max_iter=9), engine="torch")
+    assert iterations(tmp_path) == [2, 4]
