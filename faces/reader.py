@@ -75,7 +75,8 @@ class FaceFinder:
         keys, photos, given = [], dict[Path | int, Photo](), []
         for number, image in enumerate(images, 1):
             given.append(image)  # so that its id is not used again
-            keys.append(key := Path(image) if isinstance(image, str | PathLike) else id(image))
+            image = _as_path(image)
+            keys.append(key := image if isinstance(image, Path) else id(image))
             if key not in photos:
                 photos[key] = self.photo(image, number)
         paths = [key for key in photos if isinstance(key, Path)]
@@ -90,8 +91,8 @@ class FaceFinder:
 
     def photo(self, image: Image, number: int = 1) -> "Photo":
         name = f"Image {number}"
-        if isinstance(image, str | PathLike):
-            return Photo(Path(image), Path(image), self)
+        if isinstance(image := _as_path(image), Path):
+            return Photo(image, image, self)
         if isinstance(image, Face):
             if image.image is None:
                 raise InputError(f"{name} is a Face without its picture, which `detect` gives it.")
@@ -201,6 +202,12 @@ class Photo:
         crop = Crop(image, np.array(given.points) if self.landmarks is None else self.landmarks)
         self.face = Face((0, 0, width, height), crop.landmarks)
         return crop if given == template else realign(crop, template)
+
+
+def _as_path(image: Image) -> Image:
+    if isinstance(image, str | PathLike) and not isinstance(image, Path):  # parsing again is slow
+        return Path(image)
+    return image
 
 
 def stored_photos(aligned_set: AlignedSet, faces: Sequence[StoredFace]) -> list[Photo]:

@@ -151,8 +151,9 @@ def enclosing_sets(photos: Sequence[Path]) -> dict[Path, AlignedSet]:
             return read_set(folder)
         return around(folder.parent) if folder.parent != folder else None
 
-    sets = {folder: around(folder.resolve()) for folder in {photo.parent for photo in photos}}
-    return {photo: found for photo in photos if (found := sets[photo.parent])}
+    folders = [photo.parent for photo in photos]
+    sets = {folder: around(folder.resolve()) for folder in set(folders)}
+    return {x: found for x, folder in zip(photos, folders, strict=True) if (found := sets[folder])}
 
 
 def with_splits(
