@@ -1,5 +1,6 @@
 """A folder that is copied or moved works from its own files, and leaves the original alone."""
 
+import os
 import shutil
 import subprocess
 
@@ -9,7 +10,7 @@ from layer_cases import fc, image_data, training_net
 import patchface
 from patchface import InputError, Settings
 
-from support import cli, contents, draw_photos, noise_list, set_fields, write_solver
+from support import ROOT, cli, contents, draw_photos, noise_list, set_fields, write_solver
 
 SMALL = ("--width", 0.1, "--size", 32, "--batch", 4, "--iterations", 4)
 RUN = ("run", "mfm-facenet", "--data", "photos", "--landmarks", "landmarks.txt", *SMALL)
@@ -131,3 +132,15 @@ def test_a_copy_that_lacks_its_weights_does_not_take_the_originals(faces, tmp_pa
     (copy / "snapshots/softmax_iter_2.caffemodel").unlink()
     printed = cli("train", "--solver", copy / "solver.prototxt", "--engine", "torch").stderr
     assert f"Continuing from {copy}/snapshots/softmax_iter_1.solverstate" in printed
+
+
+def test_make_builds_a_copied_environment_again(tmp_path):
+    project = tmp_path / "a"
+    (project / ".venv").mkdir(parents=True)
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy2(ROOT / name, project)
+    subprocess.run("pwd -P | cksum > .base", shell=True, check=True, cwd=project / ".venv")
+    folders = project, shutil.copytree(project, tmp_path / "b")
+    options = {"text": True, "env": {"PATH": os.environ["PATH"]}}
+    plans = [subprocess.check_output(["make", "-n", "prepare"], cwd=x, **options) for x in folders]
+    assert ["rm -rf .venv" in plan for plan in plans] == [False, True]
