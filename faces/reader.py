@@ -204,7 +204,7 @@ class Photo:
         return crop if given == template else realign(crop, template)
 
 
-def _as_path(image: Image) -> Image:
+def _as_path(image: Image) -> Source | BinaryIO | Face:
     if isinstance(image, str | PathLike) and not isinstance(image, Path):  # parsing again is slow
         return Path(image)
     return image
