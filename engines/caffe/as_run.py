@@ -19,10 +19,9 @@ _MAX_DISPLAYS = 10_000
 def solver_file(job: Job) -> Path:
     solver, settings = job.solver, job.solver.settings
     text, folder = read_text(solver.path), Path(f"{solver.prefix}.as-run")
+    nets = filter(None, (settings.net, settings.train_net, *settings.test_net))
     # Caffe chokes on the byte-order mark that Windows editors write.
-    for index, net in enumerate(
-        filter(None, (settings.net, settings.train_net, *settings.test_net))
-    ):
+    for index, net in enumerate(nets):
         if Path(net).read_bytes().startswith(codecs.BOM_UTF8):
             write_file(copy := folder / f"{index}-{solver.path.name}", read_text(Path(net)))
             text = text.replace(quoted(net), quoted(copy))

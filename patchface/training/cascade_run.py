@@ -63,12 +63,8 @@ class CascadeRun:
 
     @cached_property
     def nets(self) -> list[NetRun]:
-        context, settings, faces, folder = (
-            self.context,
-            self.settings,
-            self.faces,
-            self.root / "nets",
-        )
+        context, settings, faces = self.context, self.settings, self.faces
+        folder = self.root / "nets"
         return [NetRun(context, FIRST, settings, faces, folder / "mfm")] + [
             NetRun(context, LATER, settings, faces, folder / f"patch{number:02}", patch)
             for number, patch in enumerate(CANDIDATES[: self.candidates])
@@ -93,10 +89,8 @@ class CascadeRun:
         held_out = self.faces.held_out_people
         reported = max(MIN_HELD_OUT, min(held_out // 4, held_out - PEOPLE_NEEDED + MIN_HELD_OUT))
         fitting, unseen = split_people(self.faces.held_out(), reported)
-        people, benchmark = (
-            LabelledPhotos.stored(self.faces, fitting),
-            held_out_benchmark(self.faces, unseen),
-        )
+        people = LabelledPhotos.stored(self.faces, fitting)
+        benchmark = held_out_benchmark(self.faces, unseen)
         _, *chosen = self._select(patches, people)
         stages = ((first,), (patches[0],), tuple(patches[number] for number in chosen))
         model = calibrated(
@@ -108,11 +102,8 @@ class CascadeRun:
         return model, benchmark
 
     def _select(self, networks: Sequence[Network], people: LabelledPhotos) -> list[int]:
-        record, runtime, path = (
-            self.context.record,
-            self.context.trainer.runtime,
-            self.root / "patches.json",
-        )
+        record, runtime = self.context.record, self.context.trainer.runtime
+        path = self.root / "patches.json"
         inputs = {"networks": [network.digest for network in networks], "keep": self.keep}
         if not record.is_done(path, inputs):
             faces, scores = people.limited(_FACES_TO_SELECT_ON), []
