@@ -12,7 +12,7 @@ from statistics import median
 import torch
 
 import patchface
-from patchface.engines.onnx.quantising import Quantiser
+from patchface.engines.onnx.ranges import Quantiser
 from patchface.engines.onnx.runtime import has
 from patchface.engines.torch.blobs import Blobs
 from patchface.evaluation.benchmark import Benchmark, lfw_benchmark

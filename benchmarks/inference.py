@@ -12,7 +12,7 @@ import onnxruntime
 from benchmarks.bench import Bench, brief, side_by_side
 from benchmarks.pages import Table
 from patchface.engines.onnx.lowering import lower
-from patchface.engines.onnx.quantising import Quantiser
+from patchface.engines.onnx.ranges import Quantiser
 from patchface.engines.onnx.runtime import OpenVinoNet, has
 from patchface.inference.network import Network
 from patchface.inference.runtime import Runtime

@@ -1,5 +1,6 @@
 """Alignment templates, and the similarity transform that brings a face onto one."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -16,6 +17,13 @@ class Template:
     points: tuple[tuple[float, float], ...]
     """The (x, y) of the eyes, the nose and the mouth corners, the picture's left one first."""
 
+    @property
+    def eye_distance(self) -> float:
+        return math.dist(*self.points[:2])
+
+
+_DETECTORS_DIFFER = 0.12
+"""By up to this share of the distance between the eyes, in where they put a face."""
 
 _SEETA = (
     (89.3095, 72.9025),
@@ -90,6 +98,15 @@ def align(
         matrix = similarity((landmarks + 0.5) / factor - 0.5, target)
     size = (template.width, template.height)
     return Crop(cv2.warpAffine(image, matrix, size, borderMode=border), placed)
+
+
+def is_aligned_to(template: Template, image: np.ndarray, landmarks: np.ndarray) -> bool:
+    """Whether a picture has the template's size, and its face lies where aligning would put it."""
+    if image.shape[:2] != (template.height, template.width):
+        return False
+    matrix = similarity(landmarks, np.array(template.points))
+    moves = np.linalg.norm(landmarks @ matrix[:, :2].T + matrix[:, 2] - landmarks, axis=1)
+    return bool(moves.mean() < _DETECTORS_DIFFER * template.eye_distance)
 
 
 def realign(face: Crop, template: Template) -> Crop:

@@ -1,12 +1,15 @@
 """Searching a picture for its faces, and choosing the one that it is about."""
 
+import math
 from collections.abc import Iterator
-from typing import Literal
+from itertools import product
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
-from patchface.faces.face import Face
+from patchface.faces.confirmation import confirmed
+from patchface.faces.face import Face, zoomed
 from patchface.faces.images import ImageError, NoFaceError
 from patchface.faces.yunet import Detector
 from patchface.files.naming import argument
@@ -16,115 +19,184 @@ Choice = Literal["dominant", "main", "central", "largest"]
 `central`: the one nearest the centre, as benchmarks define their subject.
 `main`: the same, among the faces at least half as large as the largest."""
 
-SEARCH_SIDES = (480, 240, 1280)
-"""YuNet sees faces of about 10 to 300 pixels, so a picture is searched at these longer sides."""
-BEST_FACE_SIDE = 120
+SEARCH_VERSION = 2
+"""Raised whenever a photo may get other landmarks, so that no cache serves the old ones."""
 
+_FIRST_SIDE, _FINEST_PIXELS = 480, 12.6e6
+"""YuNet sees faces of about 10 to 300 pixels, so a picture is searched at several sizes."""
+_CLOSE_UP_SIDE, _CLOSE_UP_MARGIN = 112, 24
+_TILE, _TILE_OVERLAP = 1024, 64
+"""A face that the overlap does not hold whole is large enough for a coarser search."""
+_PIXELS_TO_TURN = 4e6
+"""A finer search is only made upright, and in the ways up at which faces have been found."""
+_BEST_FACE_SIDE = 120
+_PLAIN_SIDE = 24
+"""A search that sees a face this large has also seen any that could rival it."""
+_ROLLED = 30
 _DOMINANCE = 2.0
-_SURELY_UPRIGHT, _FIT_TO_TURN, _CLEARLY_SURER = 0.92, 0.8, 0.005
+
+
+class _Level(NamedTuple):
+    zoom: float
+    margin: int = 0
 
 
 def detect_faces(image: np.ndarray, detector: Detector) -> list[Face]:
     """Every face, the most prominent first."""
-    found: list[Face] = []
-    for turns, zoom, faces in _searches(image, detector, may_turn=True):
-        for face in faces:
-            face = _finished(face, image, turns, zoom, detector)
-            if not any(_are_one(face, earlier) for earlier in found):
-                found.append(face)
-    return sorted(found, key=lambda face: -_prominence(face, image))
+    search = _Search(image, detector)
+    for level in _levels(image):
+        for turns in range(4):
+            search.scan(level, turns)
+            for hit in list(search.hits):
+                search.confirm(hit)
+    return sorted(search.faces, key=lambda face: -_prominence(face, image))
 
 
-def find_face(image: np.ndarray, detector: Detector, choice: Choice, *, may_turn: bool) -> Face:
-    """One face. The search stops at the first size that shows any."""
-    for turns, zoom, faces in _searches(image, detector, may_turn=may_turn):
-        face = choose_face(faces, np.rot90(image, turns), choice)
-        return _finished(face, image, turns, zoom, detector)
+def find_face(image: np.ndarray, detector: Detector, choice: Choice) -> Face:
+    """One face. The search goes on only while it could still change the choice."""
+    search, finest = _Search(image, detector), 0.0
+    for level in _levels(image):
+        search.scan(level, 0)
+        leaders = search.leaders(choice)
+        if not leaders or abs(leaders[0].roll) > _ROLLED:
+            for turns in (1, 2, 3):
+                search.scan(level, turns)
+            leaders = search.leaders(choice)
+        may_hide_close_up = not finest and _is_small(leaders, image)
+        finest = max(finest, level.zoom)
+        if leaders and leaders[0].side * finest >= _PLAIN_SIDE and not may_hide_close_up:
+            break
+    if not leaders:
+        raise NoFaceError("no face was found in it")
+    if leaders[1:]:
+        for hit in list(search.hits):
+            search.confirm(hit)
+        raise ImageError(
+            f"it has {len(search.faces)} faces and none stands out. Crop it, or choose one with "
+            f"{argument('face', 'central')} or {argument('face', 'largest')}"
+        )
+    return leaders[0]
+
+
+def benchmark_face(image: np.ndarray, detector: Detector) -> Face:
+    """The hit nearest the centre. A benchmark vouches that it is a face, and upright."""
+    search = _Search(image, detector)
+    for level in _levels(image):
+        search.scan(level, 0)
+        if search.hits:
+            return search.refined(_leaders(list(search.hits), image, "central")[0])
     raise NoFaceError("no face was found in it")
 
 
-def choose_face(faces: list[Face], image: np.ndarray, choice: Choice) -> Face:
+class _Search:
+    """The detector's hits in one picture. Each is confirmed only when it matters."""
+
+    def __init__(self, image: np.ndarray, detector: Detector) -> None:
+        self._image, self._detector = image, detector
+        self._pictures: dict[_Level, np.ndarray] = {}
+        self._refused: list[Face] = []
+        self.hits: dict[Face, float] = {}
+        """Those not yet looked at, with the zoom at which each was seen."""
+        self.faces: list[Face] = []
+
+    def scan(self, level: _Level, turns: int) -> None:
+        if level not in self._pictures:
+            picture = zoomed(self._image, level.zoom)
+            if level.margin and picture.size:
+                picture = cv2.copyMakeBorder(picture, *[level.margin] * 4, cv2.BORDER_CONSTANT)
+            self._pictures[level] = picture
+        picture, ways_up = self._pictures[level], {round(x.roll / 90) % 4 for x in self.faces}
+        if picture.size > 3 * _PIXELS_TO_TURN and turns not in {0, *ways_up}:
+            return
+        for corner, tile in _tiles(picture):
+            turned = np.rot90(tile, turns)
+            for seen in self._detector(turned):
+                hit = seen.turned_back(turned, turns) if turns else seen
+                hit = hit.mapped(level.zoom, (corner - level.margin) / level.zoom)
+                if not self._is_known(hit):
+                    self.hits[hit] = level.zoom
+
+    def leaders(self, choice: Choice) -> list[Face]:
+        """The chosen face, and any that rivals it."""
+        while True:
+            leaders = _leaders([*self.faces, *self.hits], self._image, choice)
+            # "main" is judged by the largest face, which must therefore be one.
+            largest = _leaders([*self.faces, *self.hits], self._image, "largest")
+            deciding = leaders + largest if choice == "main" else leaders
+            if not (hit := next((x for x in deciding if x in self.hits), None)):
+                return leaders
+            self.confirm(hit)
+
+    def confirm(self, hit: Face) -> None:
+        if hit not in self.hits:
+            return
+        face = confirmed(self.refined(hit), self._image, self._detector)
+        del self.hits[hit]
+        if face is None:
+            self._refused.append(hit)
+        elif not any(_overlap(face, earlier) for earlier in self.faces):
+            self.faces.append(face)
+            self.hits = {x: zoom for x, zoom in self.hits.items() if not _overlap(x, face)}
+
+    def refined(self, hit: Face) -> Face:
+        """A hit in a shrunken picture, found again at the size that gives good landmarks."""
+        if self.hits[hit] >= 1 or abs(hit.roll) > _ROLLED:
+            return hit
+        region, zoom, corner = hit.surroundings(self._image, 1, _BEST_FACE_SIDE)
+        again = (x.mapped(zoom, corner) for x in self._detector(region))
+        return max((x for x in again if _overlap(x, hit)), key=lambda x: x.score, default=hit)
+
+    def _is_known(self, hit: Face) -> bool:
+        """A hit in the place of a refused one gets its own look if the detector is surer of it."""
+        surer = (x for x in self._refused if x.score >= hit.score)
+        return any(_overlap(hit, known) for known in (*self.faces, *surer))
+
+
+def _levels(image: np.ndarray) -> Iterator[_Level]:
+    """The size that suits most photos; one for close-ups and tiny crops; and then finer ones."""
+    longer = max(image.shape[:2])
+    first = _Level(min(1, _FIRST_SIDE / longer))
+    close_up = _Level(_CLOSE_UP_SIDE / longer, _CLOSE_UP_MARGIN)
+    yield from (close_up,) if longer < _CLOSE_UP_SIDE / 2 else (first, close_up)
+    finest = min(1, math.sqrt(_FINEST_PIXELS / (image.shape[0] * image.shape[1])))
+    yield from (_Level(x) for x in (finest / 4, finest / 2) if x > 1.5 * first.zoom)
+    if finest > first.zoom:
+        yield _Level(finest)
+
+
+def _tiles(picture: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each with its corner. They keep the detector's memory small."""
+    step = _TILE - _TILE_OVERLAP
+    tops, lefts = (range(0, max(size - _TILE_OVERLAP, 1), step) for size in picture.shape[:2])
+    for top, left in product(tops, lefts):
+        yield np.array([left, top]), picture[top : top + _TILE, left : left + _TILE]
+
+
+def _leaders(faces: list[Face], image: np.ndarray, choice: Choice) -> list[Face]:
+    if not faces:
+        return []
     largest = max(faces, key=lambda face: face.side)
     if choice == "largest":
-        return largest
+        return [largest]
     if choice == "dominant":
         best, *others = sorted(faces, key=lambda face: -_prominence(face, image))
-        if others and _prominence(best, image) < _DOMINANCE * _prominence(others[0], image):
-            raise ImageError(
-                f"it has {len(faces)} faces and none stands out. Crop it, or choose one with "
-                f"{argument('face', 'central')} or {argument('face', 'largest')}"
-            )
-        return best
+        least = _prominence(best, image) / _DOMINANCE
+        return [best, *(x for x in others[:1] if _prominence(x, image) > least)]
     if choice == "main":
         faces = [face for face in faces if face.side >= largest.side / 2]
-    return min(faces, key=lambda face: _off_centre(face, image))
+    return [min(faces, key=lambda face: _off_centre(face, image))]
 
 
-def _searches(
-    image: np.ndarray, detector: Detector, *, may_turn: bool
-) -> Iterator[tuple[int, float, list[Face]]]:
-    """For each size that shows faces: the picture's quarter turns, the zoom, and the faces.
-
-    The faces are in the pixels of the turned picture. The first that are seen settle the way up.
-    """
-    longer, turns = max(image.shape[:2]), 0
-    for zoom in dict.fromkeys(min(side, longer) / longer for side in SEARCH_SIDES):
-        small = _zoomed(image, zoom)
-        if may_turn:
-            turns, faces = _upright(small, detector)
-        else:
-            faces = detector(np.rot90(small, turns))
-        if faces:
-            may_turn = False
-            yield turns, zoom, [face.mapped(zoom) for face in faces]
+def _is_small(faces: list[Face], image: np.ndarray) -> bool:
+    return all(face.side < max(image.shape[:2]) / 4 for face in faces)
 
 
-def _upright(image: np.ndarray, detector: Detector) -> tuple[int, list[Face]]:
-    """The quarter turns that set a picture upright, and its faces then.
-
-    YuNet also finds faces that lie on their side, with senseless landmarks, and models give all
-    such faces nearly one embedding. It is less sure of them, which tells the way up.
-    """
-
-    def confidence(turns: int) -> float:
-        return max((face.score for face in found[turns]), default=0)
-
-    found = {0: detector(image)}
-    if confidence(0) >= _SURELY_UPRIGHT:
-        return 0, found[0]
-    found |= {turns: detector(np.rot90(image, turns)) for turns in (1, 2, 3)}
-    best = max(found, key=confidence)
-    is_clear = confidence(best) >= max(confidence(0) + _CLEARLY_SURER, _FIT_TO_TURN)
-    return (best, found[best]) if is_clear else (0, found[0])
-
-
-def _finished(face: Face, image: np.ndarray, turns: int, zoom: float, detector: Detector) -> Face:
-    turned = np.rot90(image, turns)
-    if zoom < 1:
-        face = _refined(face, turned, detector)
-    return face.turned_back(turned, turns) if turns else face
-
-
-def _refined(face: Face, image: np.ndarray, detector: Detector) -> Face:
-    """A face found in a shrunken picture, found again at the size that gives good landmarks."""
-    corner = np.maximum(face.centre - face.side, 0).astype(int)
-    right, bottom = (face.centre + face.side).astype(int)
-    zoom = min(1, BEST_FACE_SIDE / face.side)
-    region = _zoomed(image[corner[1] : bottom, corner[0] : right], zoom)
-    again = (x.mapped(zoom, corner) for x in detector(region))
-    return max((x for x in again if _are_one(x, face)), key=lambda x: x.score, default=face)
-
-
-def _are_one(face: Face, other: Face) -> bool:
-    return bool(np.linalg.norm(face.centre - other.centre) < other.side / 3)
-
-
-def _zoomed(image: np.ndarray, zoom: float) -> np.ndarray:
-    if min(image.shape[:2]) * zoom < 1:
-        return image[:0]
-    if zoom < 1:
-        return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    return image
+def _overlap(face: Face, other: Face) -> bool:
+    """Whether they are one face, and not a small face in front of a large one."""
+    if abs(face.box[0] - other.box[0]) > face.box[2] + other.box[2]:  # quick, for crowds
+        return False
+    smaller, larger = sorted((face.side, other.side))
+    return smaller > larger / 2.5 and math.dist(face.centre, other.centre) < larger / 2.5
 
 
 def _off_centre(face: Face, image: np.ndarray) -> float:

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import cv2
 import numpy as np
 
 
@@ -13,7 +15,8 @@ class Face:
     box: tuple[float, float, float, float]
     """x and y of the top left corner, width and height."""
     landmarks: np.ndarray
-    """(5, 2): x and y of the eyes, the nose and the mouth corners, the picture's left one first."""
+    """(5, 2): x and y of the eyes, the nose and the mouth corners, each pair's left one first, as
+    it is seen when the face is upright."""
     score: float = math.nan
     """The detector's confidence, from 0 to 1."""
     image: np.ndarray | None = field(default=None, repr=False)
@@ -30,7 +33,7 @@ class Face:
     def size(self) -> np.ndarray:
         return np.array(self.box[2:])
 
-    @property
+    @cached_property
     def centre(self) -> np.ndarray:
         return self.box[:2] + self.size / 2
 
@@ -38,6 +41,26 @@ class Face:
     def side(self) -> float:
         """The square root of the box's area."""
         return math.sqrt(self.box[2] * self.box[3])
+
+    @property
+    def roll(self) -> float:
+        """In degrees, clockwise in the picture, from the lines across the face and down it."""
+        left_eye, right_eye, _, left_corner, right_corner = self.landmarks @ (1, 1j)
+        across = right_eye + right_corner - left_eye - left_corner
+        down = left_corner + right_corner - left_eye - right_eye
+        return float(np.angle(across - 1j * down, deg=True))
+
+    def surroundings(
+        self, image: np.ndarray, reach: float, side: int
+    ) -> tuple[np.ndarray, float, np.ndarray]:
+        """What lies within `reach` sides of its centre, shrunk until it is at most `side` pixels.
+
+        Also returns the zoom and the corner, as `mapped` takes them.
+        """
+        corner = np.maximum(self.centre - reach * self.side, 0).astype(int)
+        right, bottom = np.maximum(self.centre + reach * self.side, 0).astype(int)
+        zoom = min(1, side / self.side)
+        return zoomed(image[corner[1] : bottom, corner[0] : right], zoom), zoom, corner
 
     def mapped(self, zoom: float, corner: np.ndarray | int = 0) -> "Face":
         """From a picture that was cut at `corner` and zoomed, back to the whole picture."""
@@ -51,3 +74,12 @@ class Face:
             points = np.column_stack([turned.shape[done % 2] - 1 - points[:, 1], points[:, 0]])
             size = size[::-1]
         return Face.around(points[0], size, points[1:], self.score)
+
+
+def zoomed(image: np.ndarray, zoom: float) -> np.ndarray:
+    if min(image.shape[:2]) * zoom < 1:
+        return image[:0]
+    if zoom == 1:
+        return image
+    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=method)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import cv2
 import numpy as np
+from pi_heif import register_heif_opener
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from patchface.files.errors import InputError
@@ -16,7 +17,11 @@ MAX_PIXELS = 120_000_000
 
 Source: TypeAlias = Path | bytes | Image.Image | np.ndarray
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
+_FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "BMP", "TIFF", "PPM", "GIF")
+_JPEG_END = b"\xff\xd9"
+_JPEG_FILLER = b"".join(b"\xa5\x5a" * 32 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
+
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 class ImageError(InputError):
@@ -38,9 +43,27 @@ def read_image(source: Source, channels: str = "bgr") -> np.ndarray:
     with _decoding(source if isinstance(source, Path) else "An image"):
         if isinstance(source, Image.Image):
             return _from_pillow(source, is_ours=False)
-        file = io.BytesIO(source) if isinstance(source, bytes) else source
-        with Image.open(file, formats=_FORMATS) as image:
-            return _from_pillow(image, is_ours=True)
+        try:
+            return _decoded(source)
+        except OSError as error:
+            if "truncated" not in str(error) or (whole := _with_end_marker(source)) is None:
+                raise
+            return whole
+
+
+def _decoded(source: Path | bytes) -> np.ndarray:
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    with Image.open(file, formats=_FORMATS) as image:
+        return _from_pillow(image, is_ours=True)
+
+
+def _with_end_marker(source: Path | bytes) -> np.ndarray | None:
+    """A JPEG that lacks only that marker. If it lacks more, bytes put before it change pixels."""
+    content = source if isinstance(source, bytes) else source.read_bytes()
+    if not content.startswith(b"\xff\xd8"):
+        return None
+    picture = _decoded(content + _JPEG_END)
+    return picture if (picture == _decoded(content + _JPEG_FILLER + _JPEG_END)).all() else None
 
 
 @contextmanager
@@ -51,8 +74,8 @@ def _decoding(name: object) -> Iterator[None]:
         raise ImageError(f"it has more than {MAX_PIXELS:,} pixels", name) from None
     except UnidentifiedImageError:
         raise ImageError(f"it is empty, or none of {', '.join(_FORMATS)}", name) from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()
         raise ImageError(f"it cannot be read ({cause})", name) from None
 
 

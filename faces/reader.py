@@ -1,6 +1,7 @@
 """From whatever a caller calls an image to the aligned crops of its one face."""
 
 import io
+import logging
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,10 @@ from typing import BinaryIO, TypeAlias, TypedDict, get_args
 
 import numpy as np
 
-from patchface.faces.alignment import Crop, Template, align, realign
+from patchface.faces.alignment import Crop, Template, align, is_aligned_to, realign
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, enclosing_sets
 from patchface.faces.datasets.landmarks import LandmarkFile, face_with
-from patchface.faces.detection import BEST_FACE_SIDE, SEARCH_SIDES, Choice, find_face
+from patchface.faces.detection import Choice, benchmark_face, find_face
 from patchface.faces.face import Face
 from patchface.faces.images import ImageError, NoFaceError, Source, read_image
 from patchface.faces.portraits import Box, default_face, is_in_box, portrait
@@ -25,8 +26,13 @@ from patchface.files.cache import file_digest
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 
+log = logging.getLogger(__name__)
+
 Image: TypeAlias = StrPath | Source | BinaryIO | Face
 """A path, encoded bytes, an open file, a Pillow image, an array of bytes, or a detected face."""
+
+_STAMP = (480, 240, 1280), 120
+"""Part of format 1 of aligned sets, which keep their faces when the search is improved."""
 
 
 class FaceOptions(TypedDict, total=False):
@@ -50,8 +56,9 @@ class FaceFinder:
     default_crop: bool = False
     """Take the middle of a photo in which no face is found."""
     upright: bool = False
-    """No photo lies on its side, as in a published benchmark."""
+    """Each photo has an upright face in its middle, as in a published benchmark."""
     threads: int | None = None
+    _noticed: set[Template] = field(default_factory=set, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.face not in get_args(Choice):
@@ -66,6 +73,15 @@ class FaceFinder:
     @cached_property
     def landmark_file(self) -> LandmarkFile | None:
         return LandmarkFile(Path(self.landmarks)) if self.landmarks else None
+
+    def notice_aligned(self, name: object, template: Template) -> None:
+        if template not in self._noticed:
+            self._noticed.add(template)
+            log.info(
+                "%s is aligned to %s already. Such faces are taken as they are, and %s would "
+                "spare the search.",
+                *(name, template.name, argument("aligned", True)),
+            )
 
     def photos(self, images: Iterable[Image], *, for_patches: bool = False) -> list["Photo"]:
         """Each image with what is known of its face. One that is given twice is one Photo.
@@ -151,9 +167,11 @@ class Photo:
         finder = self.finder
         if self.is_aligned or finder.landmarks:
             return None if self.landmarks is None else self.landmarks.tolist()
-        return finder.yunet.digest, finder.face, not finder.upright, SEARCH_SIDES, BEST_FACE_SIDE
+        return finder.yunet.digest, finder.face, not finder.upright, *_STAMP
 
     def read(self) -> np.ndarray:
+        if self.face and self.face.image is not None:  # shared by all the faces of a picture
+            return self.face.image
         try:
             image = read_image(self.source, self.finder.channels)
         except ImageError as error:
@@ -174,7 +192,7 @@ class Photo:
             self.face = self.face or self._find(image)
         except ImageError as error:
             raise type(error)(error.reason, self.name) from None
-        return {template: align(image, self.face.landmarks, template) for template in templates}
+        return {x: self._aligned(image, self.face.landmarks, x) for x in templates}
 
     def check_template(self, template: Template) -> None:
         if self.aligned_set:
@@ -185,7 +203,10 @@ class Photo:
         try:
             if finder.landmarks:
                 return face_with(self.landmarks, image)
-            face = find_face(image, finder.yunet, finder.face, may_turn=not finder.upright)
+            if finder.upright:
+                face = benchmark_face(image, finder.yunet)
+            else:
+                face = find_face(image, finder.yunet, finder.face)
             if self.box and not is_in_box(face, image):
                 raise NoFaceError("no face was found in its box")
         except NoFaceError:
@@ -193,6 +214,12 @@ class Photo:
                 raise
             return default_face(image)
         return face
+
+    def _aligned(self, image: np.ndarray, landmarks: np.ndarray, template: Template) -> Crop:
+        if not self.finder.landmarks and is_aligned_to(template, image, landmarks):
+            self.finder.notice_aligned(self.name, template)
+            return Crop(image, landmarks)
+        return align(image, landmarks, template)
 
     def _as_aligned(self, image: np.ndarray, template: Template) -> Crop:
         self.check_template(template)

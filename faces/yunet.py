@@ -4,7 +4,6 @@ The net runs on OpenVINO, which is faster than OpenCV's FaceDetectorYN and takes
 of the file. A test holds the two to the same answer.
 """
 
-import logging
 import os
 import threading
 from functools import lru_cache
@@ -18,15 +17,19 @@ import numpy as np
 from patchface.engines.onnx.compiling import core, requests_for
 from patchface.faces.face import Face
 from patchface.files import StrPath
-from patchface.files.cache import cache_folder, check_download, file_digest
+from patchface.files.cache import file_digest
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.parallel import Pool, thread_count
+from patchface.files.published import DownloadError, PublishedFile
 
-log = logging.getLogger(__name__)
-
-_REPOSITORY, _FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
-_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+_YUNET = PublishedFile(
+    "the face detector YuNet (MIT licence, 0.2 MB)",
+    "opencv/face_detection_yunet",
+    "face_detection_yunet_2023mar.onnx",
+    "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+    folder="detector",
+)
 _OUTPUTS = ("cls", "obj", "bbox", "kps")
 _STRIDES = (8, 16, 32)
 _MIN_SCORE = 0.5
@@ -43,21 +46,13 @@ def detector_file(named: StrPath | None = None) -> Path:
         if not Path(choice).is_file():
             raise InputError(f"The detector {choice} does not exist.")
         return Path(choice)
-    path = cache_folder("detector") / _FILE
-    if not path.exists():
-        from huggingface_hub import hf_hub_download
-
-        log.info("Downloading the face detector from huggingface.co/%s", _REPOSITORY)
-        try:
-            hf_hub_download(_REPOSITORY, _FILE, local_dir=path.parent, token=False)
-        except Exception as error:  # the client's errors have no common base
-            raise NoDetectorError(
-                f"The face detector could not be downloaded ({type(error).__name__}). Name a YuNet "
-                f"ONNX file with {argument('detector')} or PATCHFACE_DETECTOR, or give "
-                f"{argument('landmarks')}."
-            ) from None
-    check_download(path, _SHA256, str(path))
-    return path
+    try:
+        return _YUNET.fetch()
+    except DownloadError as error:
+        raise NoDetectorError(
+            f"{error} Or name a YuNet ONNX file with {argument('detector')} or "
+            f"PATCHFACE_DETECTOR, or give {argument('landmarks')}."
+        ) from None
 
 
 def open_detector(named: StrPath | None, threads: int | None) -> "Detector":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from patchface.files.errors import InputError as InputError
     from patchface.gen.settings import Settings as Settings
     from patchface.inference.runtime import Runtime as Runtime
+    from patchface.model.detecting import detect as detect
     from patchface.model.embeddings import embed as embed
     from patchface.model.exporting import export as export
     from patchface.model.folder import load as load
@@ -42,6 +43,7 @@ _HOMES = {
     "Settings": "gen.settings",
     "Verdict": "model.verdict",
     "calibrate": "calibration.calibrate",
+    "detect": "model.detecting",
     "embed": "model.embeddings",
     "evaluate_lfw": "evaluation.evaluate",
     "evaluate_pairs": "evaluation.evaluate",

@@ -21,7 +21,10 @@ def core() -> Any:
 def requests_for(
     model: Any, example: np.ndarray, precision: str, threads: int, callers: int
 ) -> Pool[Any]:
-    """Inference requests, for `callers` threads at once that share `threads` cores."""
+    """Inference requests, for `callers` threads at once that share `threads` cores.
+
+    The precision `rounded` rounds as int8 does, and computes in fp32.
+    """
     settings = {
         # Always stated: left alone, OpenVINO picks a lower precision where it can.
         "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
@@ -29,6 +32,8 @@ def requests_for(
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,
     }
+    if precision == "rounded":
+        settings["LP_TRANSFORMS_MODE"] = "NO"
     compiled = core().compile_model(model, "CPU", settings)
     # OpenVINO's bindings set themselves up on first use, and deadlock if two threads get there
     # together. So each path through them is first taken alone.

@@ -22,6 +22,14 @@ def read_onnx(path: Path, *, external_data: bool) -> onnx.ModelProto:
     return model
 
 
+def drop_idle_inputs(model: onnx.ModelProto) -> None:
+    """Exporters list weights among the inputs, and some leave them there once they are renamed."""
+    read = {name for node in model.graph.node for name in node.input}
+    for index in reversed(range(len(model.graph.input))):
+        if model.graph.input[index].name not in read:
+            del model.graph.input[index]
+
+
 def input_shape(model: onnx.ModelProto) -> tuple[int, ...]:
     """The channels, height and width of the one input; 0 where the file leaves a size open."""
     constants = {tensor.name for tensor in model.graph.initializer}

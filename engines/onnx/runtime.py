@@ -49,6 +49,8 @@ class OpenVinoNet:
     def __init__(
         self, onnx: bytes, face: Shape, precision: str, threads: int, callers: int
     ) -> None:
+        if precision == "int8" and not has(precision):
+            precision = "rounded"
         if not has(precision):
             raise InputError(
                 f"This CPU has no {precision}. Use {argument('precision', 'fp32')}, or leave it "

@@ -3,13 +3,19 @@
 import logging
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchface.faces.datasets import recordio
-from patchface.faces.datasets.folders import files_below, has_photo_suffix, is_photo
+from patchface.faces.datasets.folders import (
+    UNREAD_FORMAT,
+    files_below,
+    has_photo_suffix,
+    has_unread_format,
+    is_photo,
+)
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.tables import read_entries, read_table
@@ -17,6 +23,11 @@ from patchface.files.tables import read_entries, read_table
 log = logging.getLogger(__name__)
 
 _PERSON_COLUMNS = {"person", "label", "identity", "class", "subject"}
+_SPLIT = re.compile(
+    r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval|gallery|probe|query)"
+    r"[-_ ]?(set|data|images|faces|\d*)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +49,14 @@ class ListedPhoto:
 class Skipped:
     name: str
     reason: str
+
+
+def summarised(skipped: list[Skipped]) -> Iterator[str]:
+    """A line for each of the commonest reasons."""
+    for reason, count in Counter(x.reason for x in skipped).most_common(5):
+        example = next(x.name for x in skipped if x.reason == reason)
+        others = f" and {count - 1} more" if count > 1 else ""
+        yield f"{example}{others}: {reason}"
 
 
 def portable(name: str) -> str:
@@ -74,6 +93,8 @@ def _from_folders(
     for file in _with_unreachable(root, files_below(root), expected):
         if not is_photo(file):
             skipped.append(Skipped(file.as_posix(), "it is hidden, or not named as a photo"))
+        elif has_unread_format(file.name):
+            skipped.append(Skipped(file.as_posix(), UNREAD_FORMAT))
         elif unlabelled:
             photos.append(ListedPhoto(root / file, file.as_posix(), "unlabelled"))
         elif len(file.parts) == 1:
@@ -82,13 +103,34 @@ def _from_folders(
             photos.append(ListedPhoto(root / file, file.as_posix(), file.parts[0]))
     if not photos:
         raise InputError(
-            f"{root} has no folder with photos. Give a folder per person, or a list of "
-            "photos and people."
+            f"{root} has no folder with photos that can be read. Give a folder per person, or a "
+            "list of photos and people."
         )
-    one_person = len({photo.person for photo in photos}) == 1
-    if one_person and not unlabelled and len({photo.path.parent for photo in photos}) > 1:
-        raise InputError(f"The people's folders seem to be one down, in {root / photos[0].person}.")
+    if not unlabelled:
+        _check_they_are_people(root, photos)
     return photos, skipped
+
+
+def _check_they_are_people(root: Path, photos: list[ListedPhoto]) -> None:
+    """Splits are not merged, since people who were kept for a test would then be trained on."""
+    inside: dict[str, set[str]] = defaultdict(set)
+    for photo in photos:
+        inside[photo.person].add(posixpath.dirname(photo.name))
+    splits = sorted(filter(_SPLIT.fullmatch, inside), key=lambda x: x.lower()[:2] != "tr")
+    is_all_splits = len(splits) == len(inside)
+    for name in inside if len(inside) == 1 else splits:
+        # Val and Dev are names too.
+        may_be_split = len(inside) == 1 or is_all_splits or name.lower().startswith("t")
+        if may_be_split and (len(inside[name]) > 1 or (splits and name not in inside[name])):
+            raise InputError(
+                f"The people's folders seem to be one down, in {root / name}. Name that folder, "
+                "or give a list of photos and people."
+            )
+    if is_all_splits and splits[1:]:
+        raise InputError(
+            f"{' and '.join(splits)} in {root} are not people. Give a folder per person, or a list "
+            "of photos and people."
+        )
 
 
 def _with_unreachable(root: Path, files: list[Path], expected: Collection[str]) -> list[Path]:
@@ -125,7 +167,9 @@ def _from_list(path: Path) -> tuple[list[ListedPhoto], list[Skipped]]:
             raise table.error(row, f"expected {expected}, found {row.cells}{hint}")
         name, person = portable(row.cells[at]), row.cells[others[0]]
         person = re.sub(r"^(-?\d+)[.,]0+$", r"\1", person)  # a spreadsheet's 7.0 is person 7
-        if name not in photos:
+        if has_unread_format(name):
+            skipped.append(Skipped(name, UNREAD_FORMAT))
+        elif name not in photos:
             photos[name] = ListedPhoto(path.parent / name, name, person)
         elif photos[name].person == person:
             skipped.append(Skipped(name, f"line {row.line} lists it again"))

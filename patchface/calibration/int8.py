@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from patchface.calibration.people import LabelledPhotos
-from patchface.engines.onnx.quantising import Quantiser
+from patchface.engines.onnx.quantising import Ranges
+from patchface.engines.onnx.ranges import Quantiser
 from patchface.eval.agreement import agreement, drift
 from patchface.faces.alignment import Template
 from patchface.faces.images import ImageError
@@ -30,12 +31,12 @@ _SENSITIVITY_FACES = 16
 
 def with_precisions(stages: Stages, faces: LabelledPhotos, runtime: Runtime) -> Stages:
     """The networks as a calibration on these faces records them."""
-    split = _split(faces, stages[0][0].preprocessing.template) if runtime.offers("int8") else None
+    split = divided(faces, stages[0][0].preprocessing.template) if runtime.offers("int8") else None
 
     def settled(network: Network) -> Network:
         if split:
             try:
-                return _quantised(network, *split, runtime)
+                return quantised(network, *split, runtime)[0]
             except InputError as error:
                 if runtime.precision == "int8":
                     raise InputError(f"{network.title} cannot run in int8. {error}") from None
@@ -45,7 +46,7 @@ def with_precisions(stages: Stages, faces: LabelledPhotos, runtime: Runtime) -> 
     return tuple(tuple(settled(x.calibrated_at(None)) for x in stage) for stage in stages)
 
 
-def _split(faces: LabelledPhotos, template: Template) -> tuple[LabelledPhotos, LabelledPhotos]:
+def divided(faces: LabelledPhotos, template: Template) -> tuple[LabelledPhotos, LabelledPhotos]:
     """Some people's faces to set the ranges, and other people's to check the result."""
 
     def readable(indices: list[int]) -> Iterator[int]:
@@ -70,9 +71,9 @@ def _split(faces: LabelledPhotos, template: Template) -> tuple[LabelledPhotos, L
     return faces[ranging], faces[checking]
 
 
-def _quantised(
+def quantised(
     network: Network, ranging: LabelledPhotos, checking: LabelledPhotos, runtime: Runtime
-) -> Network:
+) -> tuple[Network, Ranges]:
     counts = np.unique(checking.people, return_counts=True)[1]
     genuine = (counts * (counts - 1) // 2).sum()
     if not ranging.photos or len(counts) < 2 or genuine < _LEAST_GENUINE_PAIRS:
@@ -88,12 +89,13 @@ def _quantised(
 
     exact = embedded(network, "fp32")
     for spared in _to_spare(network, quantiser, faces[:_SENSITIVITY_FACES], runtime):
-        candidate = network.in_int8(quantiser.quantised(quantiser.layers.keys() - spared))
+        layers = quantiser.layers.keys() - spared
+        candidate = network.in_int8(quantiser.quantised(layers))
         found = agreement(exact, embedded(candidate, "int8"), checking.people)
         if found.holds:
             but = f", but for {len(spared)} of {len(quantiser.layers)} layers" if spared else ""
             log.info("%s runs in int8%s: on %d faces, %s.", network.title, but, len(exact), found)
-            return candidate
+            return candidate, quantiser.ranges(layers)
     raise InputError(f"On {len(exact)} faces, {found}.")
 
 

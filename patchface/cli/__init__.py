@@ -32,6 +32,7 @@ app.command()(training.train)
 app.command("import")(models.import_model)
 app.command()(models.calibrate)
 app.command()(models.verify)
+app.command()(models.detect)
 app.command()(models.embed)
 app.command()(models.export)
 

@@ -45,9 +45,7 @@ def detecting(
         Path | None,
         Option(metavar="FILE", help="Five landmarks for each photo, instead of detecting."),
     ] = None,
-    detector: Annotated[
-        Path | None, Option(metavar="FILE", help="A YuNet ONNX file; also PATCHFACE_DETECTOR.")
-    ] = None,
+    detector: o.Detector = None,
 ) -> Arguments:
     return {"landmarks": landmarks, "detector": detector}
 

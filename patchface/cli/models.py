@@ -104,6 +104,20 @@ def embed(
     print(f"{out}: {count:,} × {dimensions} features; {len(result.skipped)} photos skipped.")
 
 
+def detect(
+    photos: Annotated[list[Path], Argument(metavar="PHOTO_OR_FOLDER...")],
+    out: Annotated[Path, Option(metavar="F.csv", help="Gets a row for each face.")],
+    draw: Annotated[
+        Path | None, Option(metavar="DIR", help="Gets the photos, with their faces marked.")
+    ] = None,
+    detector: o.Detector = None,
+    threads: o.Threads = None,
+) -> None:
+    """Find every face in photos."""
+    found = patchface.detect(photos, out=out, draw=draw, detector=detector, threads=threads)
+    print(f"{out}: {found}.")
+
+
 def export(
     model: o.ModelFolder,
     out: Annotated[Path, Option(metavar="F.onnx", help="The file to write.")],

@@ -10,7 +10,7 @@ from patchface.files.errors import InputError
 from patchface.gen.architectures import ARCHITECTURES
 
 Architecture = Annotated[str, Argument(metavar="ARCH", help=f"One of: {', '.join(ARCHITECTURES)}.")]
-ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or sface.")]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 TEMPLATES = "seeta-256, cascade-125x160, arcface-112 or sphereface-96x112."
 Exclude = Annotated[Path | None, Option(metavar="FILE", help="People to drop, one a line.")]
@@ -22,6 +22,12 @@ Splits = Annotated[
 ]
 TrainingPrecision = Annotated[
     str, Option(help="fp32; with torch also bf16, or auto for bf16 where the hardware has it.")
+]
+Detector = Annotated[
+    Path | None, Option(metavar="FILE", help="A YuNet ONNX file; also PATCHFACE_DETECTOR.")
+]
+Mistakes = Annotated[
+    bool, Option("--mistakes", help="Put the faces of the worst mistakes into the report.")
 ]
 Face = Annotated[
     Literal["dominant", "main", "central", "largest"],

@@ -11,6 +11,7 @@ from statistics import median
 
 import numpy as np
 
+from patchface.faces.detection import SEARCH_VERSION
 from patchface.faces.face import Face
 from patchface.faces.reader import Photo
 from patchface.faces.synthetic import synthetic_face
@@ -48,7 +49,7 @@ def cached_embeddings(
 
 def photo_key(photo: Photo) -> str:
     framing = photo.is_aligned, photo.warp_from, photo.box, photo.finder.default_crop
-    return digest(photo.content_digest, photo.search_key, framing)
+    return digest(photo.content_digest, photo.search_key, SEARCH_VERSION, framing)
 
 
 def _packed(face: Face, row: np.ndarray) -> bytes:

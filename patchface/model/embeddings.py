@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from patchface.faces.datasets.folders import files_below, is_photo
+from patchface.faces.datasets.folders import gather_photos
 from patchface.faces.detection import Choice
 from patchface.faces.reader import FaceOptions
 from patchface.files import StrPath
@@ -63,7 +63,7 @@ def embed(
     if not all(isinstance(x, str | PathLike) for x in listed):
         raise InputError("This takes paths. A loaded model's `embed` takes any kind of image.")
     given = list(map(Path, listed))
-    paths, named = [photo for path in given for photo in _photos_at(path)], set(given)
+    (paths, unread), named = gather_photos(given), set(given)
     photos = loaded.photos(paths)
     for path, photo in zip(paths, photos, strict=True):
         photo.optional = path not in named
@@ -75,7 +75,7 @@ def embed(
         paths=[str(paths[n]) for n in np.flatnonzero(usable)],
         features=features if usable.all() else features[usable],
         boxes=np.array([x.face.box for x in compress(photos, usable) if x.face], np.float32),
-        skipped=[str(paths[n]) for n in np.flatnonzero(~usable)],
+        skipped=list(map(str, [*compress(paths, ~usable), *unread])),
         model=loaded.label,
         model_digest=loaded.digest,
         precision=loaded.precision,
@@ -84,13 +84,3 @@ def embed(
     if out is not None:
         embeddings.save(Path(out))
     return embeddings
-
-
-def _photos_at(path: Path) -> list[Path]:
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if not path.is_dir():
-        return [path]
-    if not (found := [path / file for file in files_below(path) if is_photo(file)]):
-        raise InputError(f"{path} holds no photos.")
-    return found

@@ -69,9 +69,10 @@ def _copy_caffe(
 
 
 def _copy_onnx(path: Path, feature: str | None, folder: Path) -> tuple[tuple[int, ...], str]:
-    from patchface.engines.onnx.files import input_shape, keep_output, read_onnx
+    from patchface.engines.onnx.files import drop_idle_inputs, input_shape, keep_output, read_onnx
 
     model = read_onnx(path, external_data=True)
+    drop_idle_inputs(model)
     feature = keep_output(model, feature)
     write_file(folder / ONNX, model.SerializeToString())
     return input_shape(model), feature

@@ -1,5 +1,6 @@
 """One listed photo's way into a set: its file name, what it depends on, and its aligned pixels."""
 
+import math
 import re
 import zlib
 from collections import Counter
@@ -11,8 +12,9 @@ from typing import NamedTuple
 
 import cv2
 
-from patchface.faces.alignment import Template
+from patchface.faces.alignment import TEMPLATES, Template, is_aligned_to
 from patchface.faces.datasets.listing import ListedPhoto
+from patchface.faces.detection import find_face
 from patchface.faces.images import ImageError, read_image
 from patchface.faces.reader import FaceFinder, Photo
 from patchface.files.cache import digest
@@ -25,6 +27,8 @@ class Format(NamedTuple):
 
 
 FORMATS = {"png": Format([], 1.4), "jpg": Format([cv2.IMWRITE_JPEG_QUALITY, 95], 0.35)}
+
+_SAMPLED = 24
 
 
 class Entry(NamedTuple):
@@ -97,6 +101,20 @@ def plan_faces(
         unique = stem if uses[stem.casefold()] == 1 else f"{stem}-{digest(entry.name)[:8]}"
         planned.append(PlannedFace(entry, photo, template, f"{unique}.{suffix}"))
     return planned
+
+
+def found_template(listed: list[ListedPhoto], finder: FaceFinder) -> Template | None:
+    """That to which the photos are aligned already, if a sample shows it."""
+    by_size = {(x.height, x.width): x for x in TEMPLATES.values()}
+    template, fits = None, []
+    for entry in listed[:: math.ceil(len(listed) / _SAMPLED) or 1]:
+        with suppress(ImageError, OSError):
+            image = read_image(entry.content())
+            if (own := by_size.get(image.shape[:2])) is None or template not in (None, own):
+                return None
+            template = own
+            fits.append(is_aligned_to(own, image, find_face(image, finder.yunet, "main").landmarks))
+    return template if 3 * sum(fits) > 2 * len(fits) else None
 
 
 def person_folder(person: str) -> str:

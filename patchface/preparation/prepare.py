@@ -12,13 +12,19 @@ from patchface.faces.alignment import Template, find_template
 from patchface.faces.datasets import aligned_set as sets
 from patchface.faces.datasets import recordio
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace
-from patchface.faces.datasets.listing import ListedPhoto, Skipped, list_photos, people_named_in
+from patchface.faces.datasets.listing import (
+    ListedPhoto,
+    Skipped,
+    list_photos,
+    people_named_in,
+    summarised,
+)
 from patchface.faces.reader import FaceFinder, FaceOptions
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.writing import is_vacant, working_in
-from patchface.preparation.aligning import FORMATS, plan_faces
+from patchface.preparation.aligning import FORMATS, found_template, plan_faces
 from patchface.preparation.update import Update
 
 log = logging.getLogger(__name__)
@@ -75,13 +81,16 @@ class Preparation:
     exclude: StrPath | None = None
     image_format: str = "png"
     allow_removals: bool = False
+    takes_any_template: bool = False
+    """`template` is only for photos. Faces that turn out to be aligned keep their own."""
 
     @contextmanager
     def for_run(self, root: Path) -> Iterator[AlignedSet]:
         """The source itself if it is an aligned set, and else as `into` gives it."""
         if not sets.is_aligned_set(self.source):
             is_records = recordio.find_records(Path(self.source))
-            with replace(self, template=None if is_records else self.template).into(root) as faces:
+            template = None if is_records else self.template
+            with replace(self, template=template, takes_any_template=True).into(root) as faces:
                 yield faces
         elif self.exclude:
             raise InputError(
@@ -93,7 +102,7 @@ class Preparation:
     @contextmanager
     def into(self, root: Path) -> Iterator[AlignedSet]:
         """Yield the set as it will be. It becomes so only if the block ends well."""
-        job = self._completed()
+        job = self._completed()._noticing_crops(root)
         source, template = Path(job.source), job._template()
         faces = AlignedSet(root, template, str(source.resolve()), came_aligned=job.finder.aligned)
         _check_destination(faces)
@@ -114,7 +123,7 @@ class Preparation:
                 found = [x for x in results if isinstance(x, StoredFace)]
                 skipped += [x for x in results if isinstance(x, Skipped)]
                 if not found:
-                    raise InputError(f"No face could be aligned. {'; '.join(_reasons(skipped))}.")
+                    raise InputError(f"No face could be aligned. {'; '.join(summarised(skipped))}.")
                 faces, found = sets.with_splits(faces, found, hold_out)
                 yield faces
                 update.commit(faces, found, skipped)
@@ -137,6 +146,24 @@ class Preparation:
             finder = replace(self.finder, aligned=True)
             return replace(self, finder=finder, template=self.template or recordio.TEMPLATE)
         return self
+
+    def _noticing_crops(self, root: Path) -> "Preparation":
+        """Faces that are aligned already are not aligned twice. A set stays what it began as."""
+        finder, before = self.finder, sets.read_set(root) if sets.is_aligned_set(root) else None
+        if finder.aligned or finder.landmarks or (before and not before.came_aligned):
+            return self
+        listed, _ = list_photos(Path(self.source), unlabelled=self.unlabelled)
+        if not (found := found_template(listed, finder)):
+            return self
+        if self.template and not self.takes_any_template and find_template(self.template) != found:
+            log.warning(
+                "The photos in %s are faces aligned to %s, so they may lack the edges of %s. "
+                "Without %s they stay as they are.",
+                *(self.source, found.name, self.template, argument("template")),
+            )
+            return self
+        log.info("The faces in %s are aligned to %s, and stay so.", self.source, found.name)
+        return replace(self, finder=replace(finder, aligned=True), template=found.name)
 
     def _template(self) -> Template:
         if self.finder.aligned and (self.finder.landmarks or not self.template):
@@ -179,17 +206,10 @@ def _check_destination(faces: AlignedSet) -> None:
         )
 
 
-def _reasons(skipped: list[Skipped]) -> Iterator[str]:
-    for reason, count in Counter(x.reason for x in skipped).most_common(5):
-        example = next(x.name for x in skipped if x.reason == reason)
-        others = f" and {count - 1} more" if count > 1 else ""
-        yield f"{example}{others}: {reason}"
-
-
 def _announce(faces: AlignedSet, skipped: list[Skipped]) -> None:
     if skipped:
         log.warning("Skipped %d files, which %s lists:", len(skipped), faces.root / "skipped.csv")
-        for reason in _reasons(skipped):
+        for reason in summarised(skipped):
             log.warning("  %s", reason)
     log.info(
         "%s: %s faces of %s people to train on, and %s people held out.",
