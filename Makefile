@@ -22,7 +22,7 @@ HERE := $(shell cd .venv 2>/dev/null && pwd -P | cksum)
 MOVED := $(if $(subst x$(HERE),,x$(or $(shell cat .venv/.base 2>/dev/null),$(HERE))),moved)
 
 .PHONY: moved help $(ARCHITECTURES) cascade reproduce prepare caffe eval-lfw eval-ytf
-.PHONY: solvers schema bench results gpu-check test lint
+.PHONY: solvers schema sface-calibration bench results poor-photos gpu-check test lint
 
 help:
 	@echo "make ARCH        prepare, train, calibrate and report; a small sample without DATA"
@@ -36,6 +36,8 @@ help:
 	@echo "make solvers     write solvers/ again from the templates"
 	@echo "make bench       time everything beside its peers, into docs/performance.md"
 	@echo "make results     write docs/results.md again from benchmarks/results/"
+	@echo "make poor-photos measure MODEL's verdicts on poor versions of LFW's photos"
+	@echo "make sface-calibration  fit the calibration that ships for sface, on DATA"
 	@echo "make gpu-check   test and time the PyTorch engine on a GPU"
 	@echo "make test        run the tests"
 	@echo "make lint        run ruff and mypy, and check the rules for imports"
@@ -44,9 +46,9 @@ help:
 	@echo "DATA=DIR         a folder per person, a list, RecordIO, or an aligned set"
 	@echo "LFW=DIR          LFW's photos; without it they are downloaded"
 	@echo "YTF=DIR          YouTube Faces' frames, with splits.txt beside them"
-	@echo "MODEL=DIR        a model folder"
+	@echo "MODEL=DIR        a model folder, or sface"
 	@echo "RECIPE=modern    CosFace, BatchNorm, augmentation and a short schedule"
-	@echo "TEACHER=DIR      learn this model's embeddings"
+	@echo "TEACHER=DIR      learn this model's embeddings; sface needs no set-up"
 	@echo "ENGINE=NAME      caffe or torch to train; openvino, caffe or torch to embed"
 	@echo "CAFFE=PATH       a Caffe of your own"
 	@echo "GPU=IDS          train on these cards, such as 0"
@@ -84,6 +86,12 @@ bench: .venv/.dev
 
 results: .venv/.dev
 	@$(BIN)/python -m benchmarks.summary
+
+poor-photos: .venv/.dev
+	@$(BIN)/python -m benchmarks.poor_photos $(or $(call option,,MODEL),sface) $(call option,--lfw,LFW) $(ARGS)
+
+sface-calibration: .venv/.dev
+	@$(BIN)/python -m benchmarks.sface $(or $(call option,--data,DATA),$(error Name the people with DATA=DIR))
 
 gpu-check: .venv/.dev
 	$(BIN)/pytest tests/engines -k gpu

@@ -50,6 +50,21 @@ def _accepted(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class OperatingPoint:
+    false_accepts: float
+    false_rejects: float
+    accuracy: float
+
+    @classmethod
+    def of(cls, accepted: np.ndarray, same: np.ndarray) -> "OperatingPoint":
+        shares = accepted[~same], ~accepted[same], accepted == same
+        return cls(*(float(share.mean()) for share in shares))
+
+    def __str__(self) -> str:
+        return f"{self.false_accepts:.2%} false accepts, {self.false_rejects:.2%} false rejects"
+
+
+@dataclass(frozen=True)
 class Roc:
     """Rates at each distinct score, from accepting nothing to accepting everything."""
 

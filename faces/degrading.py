@@ -1,6 +1,6 @@
 """Poor versions of good faces, from which a guard learns what a network makes of poor photos.
 
-A *condition* is a few faults with their strengths, drawn from its number. Faces of different people
+A *condition* is one or two faults with their strengths, drawn from its number. Faces of different people
 under one condition are poor in the same way. Lengths are in distances between the eyes, so that a
 condition means the same on every template.
 """
@@ -13,6 +13,12 @@ import numpy as np
 from numpy.random import Generator
 
 from patchface.faces.alignment import Crop, Template
+from patchface.faces.face import zoomed
+
+_EYE_DISTANCE = 48
+"""In pixels. A poor photo has no finer detail, so a larger crop is shrunk, for speed."""
+_TWO_FAULTS = 0.4
+"""The share of the conditions that have a second fault."""
 
 
 @dataclass(frozen=True)
@@ -29,21 +35,31 @@ class _Setting:
         return float(np.exp(self.shared.uniform(np.log(low), np.log(high))))
 
     def colour(self) -> list[float]:
-        return (self.shared.uniform(-40, 280) + self.shared.normal(0, 35, 3)).clip(0, 255).tolist()
+        return (self.shared.uniform(-40, 300) + self.shared.normal(0, 30, 3)).clip(0, 255).tolist()
+
+    def direction(self) -> np.ndarray:
+        """More often across than not, as cameras move."""
+        angle = self.shared.choice([0, self.shared.uniform(0, np.pi)], p=[0.3, 0.7])
+        return np.array([np.cos(angle), np.sin(angle)])
 
 
 def degraded(face: Crop, template: Template, condition: int, seed: int) -> Crop:
     """`seed` decides what differs from face to face, such as the noise."""
     shared, own = np.random.default_rng([0, condition]), np.random.default_rng([1, condition, seed])
-    chosen = {condition % len(_FAULTS), *shared.choice(len(_FAULTS), shared.choice([0, 0, 1, 2]))}
-    image, streams = face.image, shared.spawn(len(_FAULTS))
-    setting = _Setting(face.landmarks, template.eye_distance, shared, own)
+    chosen = {
+        condition % len(_FAULTS),
+        *shared.choice(len(_FAULTS), int(shared.random() < _TWO_FAULTS)),
+    }
+    zoom = min(1, _EYE_DISTANCE / template.eye_distance)
+    image, streams = zoomed(face.image, zoom), shared.spawn(len(_FAULTS))
+    setting = _Setting(zoom * face.landmarks, zoom * template.eye_distance, shared, own)
     for index in sorted(chosen):
         image = _FAULTS[index](image, replace(setting, shared=streams[index]))
         image = np.ascontiguousarray(image.clip(0, 255), np.uint8)
     # The landmarks of a poor face are never quite right.
     error = own.normal(0, shared.uniform(0, 0.06), 4)
-    return Crop(_moved(image, setting, 60 * error[0], 1 + error[1], error[2:]), face.landmarks)
+    image = _moved(image, setting, 60 * error[0], 1 + error[1], error[2:])
+    return Crop(cv2.resize(image, face.image.shape[1::-1]), face.landmarks)
 
 
 def _moved(
@@ -118,24 +134,45 @@ def _wrong_colours(image: np.ndarray, s: _Setting) -> np.ndarray:
 
 
 def _blur(image: np.ndarray, s: _Setting) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), s.between(0.05, 0.3) * s.unit)
+    return cv2.GaussianBlur(image, (0, 0), s.between(0.07, 0.22) * s.unit)
 
 
 def _motion(image: np.ndarray, s: _Setting) -> np.ndarray:
-    reach, angle = round(s.between(0.12, 0.5) * s.unit) + 1, s.shared.integers(4) * np.pi / 4
-    end = np.array([np.cos(angle), np.sin(angle)]) * reach
+    reach = round(s.between(0.15, 0.45) * s.unit) + 1
+    end = s.direction() * reach
     ends = [tuple((reach + x).round().astype(int).tolist()) for x in (end, -end)]
     streak = cv2.line(np.zeros((2 * reach + 1,) * 2), ends[0], ends[1], (1,))
     return cv2.filter2D(image, -1, streak / streak.sum())
 
 
+def _shaken(image: np.ndarray, s: _Setting) -> np.ndarray:
+    """The camera rested in a few places."""
+    step = s.direction() * s.between(0.1, 0.3)
+    places = [step, -step, *s.shared.normal(0, 0.15, (s.shared.choice([0, 0, 1, 3]), 2))]
+    return np.mean([_moved(image, s, 0, 1, place) for place in places], axis=0)
+
+
+def _distorted(image: np.ndarray, s: _Setting) -> np.ndarray:
+    """By a wrong aspect ratio, or by something that is not flat."""
+    grid, middle = np.indices(image.shape[:2])[::-1].transpose(1, 2, 0), s.points.mean(axis=0)
+    if s.shared.integers(2):
+        stretch = s.between(1.2, 1.7) ** s.shared.choice([-1, 1])
+        grid = middle + (grid - middle) * (1 / stretch, stretch)
+    else:
+        cells = round(s.between(5, 16))
+        field = s.own.normal(0, s.unit * s.between(0.8, 1.6) / cells, (cells, cells, 2))
+        grid = grid + cv2.resize(field, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    x, y = grid.astype(np.float32).transpose(2, 0, 1)
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
 def _few_pixels(image: np.ndarray, s: _Setting) -> np.ndarray:
     method = s.shared.choice([cv2.INTER_NEAREST, cv2.INTER_LINEAR, cv2.INTER_CUBIC])
-    return _resampled(image, s.between(2.5, 10) / s.unit, lambda small: small, int(method))
+    return _resampled(image, s.between(3, 8) / s.unit, lambda small: small, int(method))
 
 
 def _dark(image: np.ndarray, s: _Setting) -> np.ndarray:
-    return _noisy(image * s.between(0.02, 0.25), s, s.between(0.5, 8))
+    return _noisy(image * s.between(0.03, 0.2), s, s.between(0.7, 6))
 
 
 def _glare(image: np.ndarray, s: _Setting) -> np.ndarray:
@@ -172,8 +209,9 @@ def _compressed(image: np.ndarray, s: _Setting) -> np.ndarray:
 
 
 _FAULTS = (
-    *(_mask, _sunglasses, _disguise, _obstacles, _bars, _wrong_landmarks, _no_face, _shadow),
-    *(_blur, _motion, _few_pixels, _dark, _glare, _haze, _wrong_colours, _noise, _sharpened),
-    _compressed,
+    *(_mask, _sunglasses, _disguise, _disguise, _obstacles, _bars, _wrong_landmarks, _no_face),
+    *(_shadow, _distorted, _blur, _motion, _motion, _shaken, _few_pixels, _dark, _glare, _haze),
+    *(_wrong_colours, _noise, _sharpened, _compressed),
 )
-"""In the order in which they befall a photo: in the scene, in the lens, and in the camera."""
+"""In the order in which they befall a photo: in the scene, in the lens, and in the camera. Those
+that take many forms stand twice."""

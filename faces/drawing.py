@@ -22,11 +22,15 @@ def drawn(image: np.ndarray, faces: Sequence[Face], labels: Sequence[str]) -> by
         x, y, width, height = map(round, face.box)
         line, scale = max(round(face.side / 70), 1), max(face.side / 200, 0.35)
         cv2.rectangle(picture, (x, y), (x + width, y + height), _GREEN, line)
-        for point, colour in zip(face.landmarks.round().astype(int), _LANDMARK_COLOURS, strict=True):
+        for point, colour in zip(
+            face.landmarks.round().astype(int), _LANDMARK_COLOURS, strict=True
+        ):
             cv2.circle(picture, point.tolist(), line + line // 2, colour, -1, cv2.LINE_AA)
         (across, tall), below = cv2.getTextSize(label, cv2.FONT_HERSHEY_SIMPLEX, scale, line)
         left, top = max(x, 0), max(y - tall - below, 0)
         cv2.rectangle(picture, (left, top), (left + across, top + tall + below), _GREEN, -1)
         place = left, top + tall + below // 2
-        cv2.putText(picture, label, place, cv2.FONT_HERSHEY_SIMPLEX, scale, _BLACK, line, cv2.LINE_AA)
+        cv2.putText(
+            picture, label, place, cv2.FONT_HERSHEY_SIMPLEX, scale, _BLACK, line, cv2.LINE_AA
+        )
     return cv2.imencode(".jpg", picture)[1].tobytes()

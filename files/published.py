@@ -45,7 +45,9 @@ class PublishedFile:
     def _download(self, kept: Path) -> None:
         from huggingface_hub import hf_hub_download
 
-        log.info("Downloading %s from %s\nIts SHA-256 is %s.", self.title, self.address, self.sha256)
+        log.info(
+            "Downloading %s from %s\nIts SHA-256 is %s.", self.title, self.address, self.sha256
+        )
         with tempfile.TemporaryDirectory(prefix=".", dir=kept.parent) as scratch:
             try:
                 file = hf_hub_download(self.repository, self.path, local_dir=scratch, token=False)

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from patchface.model.detecting import detect as detect
     from patchface.model.embeddings import embed as embed
     from patchface.model.exporting import export as export
-    from patchface.model.folder import load as load
     from patchface.model.importing import import_model as import_model
+    from patchface.model.loading import load as load
     from patchface.model.model import Model as Model
     from patchface.model.verdict import Verdict as Verdict
     from patchface.preparation.prepare import prepare as prepare
@@ -53,7 +53,7 @@ _HOMES = {
     "generate": "training.generate",
     "import_model": "model.importing",
     "install_caffe": "engines.caffe.install",
-    "load": "model.folder",
+    "load": "model.loading",
     "prepare": "preparation.prepare",
     "reproduce": "reproduction.reproduce",
     "run": "training.run",

@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from patchface.engines.onnx.constants import with_float_weights
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 
@@ -19,10 +20,11 @@ def read_onnx(path: Path, *, external_data: bool) -> onnx.ModelProto:
         raise InputError(f"{path} is not a whole ONNX file.")
     if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
         raise InputError(f"{path} keeps its weights in other files. Import it again.")
-    return model
+    _drop_idle_inputs(model)
+    return with_float_weights(model)
 
 
-def drop_idle_inputs(model: onnx.ModelProto) -> None:
+def _drop_idle_inputs(model: onnx.ModelProto) -> None:
     """Exporters list weights among the inputs, and some leave them there once they are renamed."""
     read = {name for node in model.graph.node for name in node.input}
     for index in reversed(range(len(model.graph.input))):

@@ -7,9 +7,9 @@ kernels. Activations are unsigned with one range a tensor; weights have one scal
 from typing import TypeAlias
 
 import numpy as np
-from onnx import ModelProto, NodeProto, helper, numpy_helper, version_converter
-from onnx.reference import ReferenceEvaluator
+from onnx import ModelProto, NodeProto, helper, version_converter
 
+from patchface.engines.onnx.constants import constants_of, rebuilt
 from patchface.files.errors import InputError
 
 Ranges: TypeAlias = dict[str, np.ndarray]
@@ -19,35 +19,20 @@ is that of each channel of its input."""
 
 _OPSET = 13
 """The first with a scale for each channel."""
-_MAKE_WEIGHTS = ("Constant", "DequantizeLinear", "Cast", "Reshape", "Transpose", "Identity")
-
-
-def quantisable(model: ModelProto) -> ModelProto:
-    """The model in a recent opset, with weights that it computes replaced by their values."""
-    result = ModelProto()
-    result.CopyFrom(_upgraded(model))
-    graph, opsets = result.graph, {x.domain: x.version for x in result.opset_import}
-    constants, kept = _constants(result), []
-    for node in graph.node:
-        if node.op_type in _MAKE_WEIGHTS and all(name in constants for name in node.input):
-            operands = {name: constants[name] for name in node.input}
-            (value,) = ReferenceEvaluator(node, opsets=opsets).run(None, operands)
-            constants[node.output[0]] = np.asarray(value)
-        else:
-            kept.append(node)
-    return _rebuilt(result, kept, constants)
 
 
 def quantised(model: ModelProto, ranges: Ranges) -> ModelProto:
-    """Of a `quantisable` model."""
-    constants, nodes = _constants(model), []
+    """Of a model that is `upgraded`."""
+    constants, nodes = constants_of(model), []
 
     def add(kind: str, source: str, *arrays: np.ndarray, **attributes: int) -> str:
         name = f"{source}/{kind}"
         operands = {f"{name}/{index}": array for index, array in enumerate(arrays)}
         constants.update(operands)
         nodes.append(
-            helper.make_node(kind, [source, *operands], [name], name, None, None, None, **attributes)
+            helper.make_node(
+                kind, [source, *operands], [name], name, None, None, None, **attributes
+            )
         )
         return name
 
@@ -73,7 +58,7 @@ def quantised(model: ModelProto, ranges: Ranges) -> ModelProto:
             node.input[1:] = [weights, f"{name}/bias"]
         nodes.append(node)
         rounded |= {x: quantise(x) for x in node.output if f"range/{x}" in ranges}
-    return _rebuilt(model, nodes, constants)
+    return rebuilt(model, nodes, constants)
 
 
 def _rounded_weights(
@@ -97,34 +82,13 @@ def _rounded_weights(
     return whole.astype(np.int8).reshape(weights.shape), steps.ravel(), bias.astype(np.float32)
 
 
-def _constants(model: ModelProto) -> dict[str, np.ndarray]:
-    return {x.name: numpy_helper.to_array(x) for x in model.graph.initializer}
-
-
-def _rebuilt(
-    like: ModelProto, nodes: list[NodeProto], constants: dict[str, np.ndarray]
-) -> ModelProto:
-    used = {name for node in nodes for name in node.input}
-    graph = helper.make_graph(
-        nodes,
-        like.graph.name,
-        [x for x in like.graph.input if x.name not in constants],
-        like.graph.output,
-        [numpy_helper.from_array(x, name) for name, x in constants.items() if name in used],
-    )
-    least = helper.find_min_ir_version_for(like.opset_import, True)
-    return helper.make_model(
-        graph,
-        opset_imports=like.opset_import,
-        ir_version=max(like.ir_version, least),
-        functions=like.functions,
-    )
-
-
-def _upgraded(model: ModelProto) -> ModelProto:
+def upgraded(model: ModelProto) -> ModelProto:
     if all(x.version >= _OPSET for x in model.opset_import if x.domain in ("", "ai.onnx")):
         return model
     try:
-        return version_converter.convert_version(model, _OPSET)
+        result = version_converter.convert_version(model, _OPSET)
     except (RuntimeError, version_converter.ConvertError):
         raise InputError(f"It cannot be brought up to ONNX's opset {_OPSET}.") from None
+    least = helper.find_min_ir_version_for(result.opset_import, True)
+    result.ir_version = max(result.ir_version, least)
+    return result

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import ModelProto, NodeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, helper
 
-from patchface.engines.onnx.quantising import Ranges, quantisable, quantised
+from patchface.engines.onnx.constants import constants_of
+from patchface.engines.onnx.quantising import Ranges, quantised, upgraded
 from patchface.engines.onnx.runtime import OpenVinoNet
 from patchface.files.errors import InputError
 
@@ -30,9 +31,9 @@ class _Spread:
 class Quantiser:
     def __init__(self, model: ModelProto, faces: np.ndarray, threads: int) -> None:
         """Measure the model on (N, C, H, W) input."""
-        self._model = quantisable(model)
+        self._model = upgraded(model)
         graph = self._model.graph
-        self._constants = {x.name: numpy_helper.to_array(x) for x in graph.initializer}
+        self._constants = constants_of(self._model)
         self._producer = {name: node for node in graph.node for name in node.output}
         self._readers: dict[str, list[NodeProto]] = defaultdict(list)
         for node in graph.node:

@@ -13,12 +13,19 @@ from patchface.files.tables import read_table, write_csv
 _COLUMNS = ("fold", "score", "same")
 
 
-def write_scores(path: Path, outcome: Outcome, names: Sequence[tuple[str, str]] | None) -> None:
-    columns = [outcome.fold, outcome.scores, outcome.same.astype(int), outcome.thresholds]
-    rows = zip(
-        *(column.tolist() for column in columns), *zip(*names or (), strict=True), strict=True
-    )
-    write_csv(path, [*_COLUMNS, "threshold", *(("a", "b") if names else ())], rows)
+def write_scores(
+    path: Path,
+    outcome: Outcome,
+    names: Sequence[tuple[str, str]] | None,
+    unsure: np.ndarray | None = None,
+) -> None:
+    arrays = [outcome.fold, outcome.scores, outcome.same.astype(int), outcome.thresholds]
+    columns = {title: x.tolist() for title, x in zip([*_COLUMNS, "threshold"], arrays, strict=True)}
+    if names:
+        columns |= {"a": [a for a, _ in names], "b": [b for _, b in names]}
+    if unsure is not None:
+        columns["unsure"] = unsure.astype(int).tolist()
+    write_csv(path, list(columns), zip(*columns.values(), strict=True))
 
 
 def read_outcome(path: Path) -> Outcome:

@@ -10,16 +10,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from patchface.eval.cascade_study import Sweep
+from patchface.eval.metrics import OperatingPoint
 from patchface.eval.protocol import Outcome
 
 _ACROSS = 4
 
 
 def roc_plot(
-    outcomes: Mapping[str, Outcome], published: Mapping[str, np.ndarray] | None = None
+    outcomes: Mapping[str, Outcome],
+    published: Mapping[str, np.ndarray] | None = None,
+    point: OperatingPoint | None = None,
 ) -> bytes:
     """True against false accepts, down to the smallest rate that the pairs can show."""
-    count = len(outcomes) + len(published or ())
+    count = len(outcomes) + len(published or ()) + bool(point)
     figure = Figure(figsize=(6.4, 3.9 + 0.22 * count), layout="constrained")
     axes = _tidy(figure.subplots(), "False accepts", "True accepts")
     lowest = 1.0
@@ -30,13 +33,38 @@ def roc_plot(
         lowest = min(lowest, roc.true_accepts_at(1 / roc.impostors) or 0)
     for name, points in (published or {}).items():
         axes.plot(*points.T, label=f"Published: {_plain(name)}", linewidth=1, linestyle="--")
+    left = min(1 / roc.impostors, 0.1)
+    if point:
+        at, lowest = (
+            (max(point.false_accepts, left), 1 - point.false_rejects),
+            min(lowest, 1 - point.false_rejects),
+        )
+        axes.plot(*at, "o", color="black", clip_on=False, label=f"Operating point: {point}")
     axes.set_xscale("log")
-    axes.set_xlim(min(1 / roc.impostors, 0.1), 1)
+    axes.set_xlim(left, 1)
     margin = max(1 - lowest, 0.01) / 25
     axes.set_ylim(max(lowest - margin, 0), 1 + margin)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", frameon=False, title="Accuracy ± standard error")
+    return _png(figure)
+
+
+def distributions_plot(outcome: Outcome) -> bytes:
+    """Genuine and impostor scores, with the threshold or the span of the thresholds."""
+    figure = Figure(figsize=(6.4, 3.3), layout="constrained")
+    axes = _tidy(figure.subplots(), "Score", "Pairs")
+    low, high = np.quantile(outcome.scores, [0.001, 0.999])
+    scores, count = outcome.scores.clip(low, high), min(max(len(outcome.scores) // 20, 12), 70)
+    edges = np.linspace(low, max(high, low + 1e-6 * max(abs(low), 1)), count + 1).tolist()
+    for name, chosen in (("Genuine", outcome.same), ("Impostor", ~outcome.same)):
+        axes.hist(scores[chosen], edges, histtype="stepfilled", alpha=0.6, label=f"{name} pairs")
+    least, most = outcome.thresholds.min(), outcome.thresholds.max()
+    title = f"Threshold, {least:.3g}" if least == most else f"Thresholds, {least:.3g} to {most:.3g}"
+    axes.axvline(least, color="black", linewidth=1, label=title)
+    axes.axvline(most, color="black", linewidth=1)
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return _png(figure)
 
 

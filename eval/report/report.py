@@ -1,7 +1,8 @@
 """A report: the figures as JSON, every score, the ROC curve, and one page that needs no other."""
 
+import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from filelock import FileLock
 
 from patchface.eval.datasets.score_file import write_scores
+from patchface.eval.metrics import OperatingPoint
 from patchface.eval.protocol import Outcome
 from patchface.eval.report.page import render_page
-from patchface.eval.report.plots import roc_plot
+from patchface.eval.report.plots import distributions_plot, roc_plot
+from patchface.eval.scoring.cascade import Decisions
 from patchface.files.cache import cache_folder, digest
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
@@ -25,7 +28,7 @@ _MARKS = {
     "report.html": b"Mean accuracy and its standard error",
     "report.json": b'"equal_error_rate"',
 }
-_PICTURES = ("roc", "thresholds", "mistakes")
+_PICTURES = ("roc", "distributions", "thresholds", "mistakes")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,25 @@ class Report:
     pictures: Mapping[str, bytes] = field(default_factory=dict)
     subsets: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Masks of the pairs, on which the result is given too."""
+    decisions: Decisions | None = None
+    """The model's verdicts as it ships, if it is scored by its own scorer."""
+    warning: str = ""
+    """What stands above the result."""
+
+    @property
+    def accepted(self) -> np.ndarray:
+        """By the model's verdicts if there are any, and else by the protocol's thresholds."""
+        if self.decisions:
+            return self.decisions.same
+        return self.outcome.scores >= self.outcome.thresholds
+
+    @property
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint.of(self.accepted, self.outcome.same)
+
+    @property
+    def unsure(self) -> int | None:
+        return int(self.decisions.unsure.sum()) if self.decisions else None
 
     @property
     def subset_figures(self) -> dict[str, dict[str, Any]]:
@@ -74,6 +96,11 @@ class Report:
             f"   AUC {x.roc.area:.4f}   equal error rate {x.roc.equal_error_rate:.2%}"
             for name, x in self.outcomes.items()
         ]
+        if self.decisions:
+            point = self.operating_point
+            lines.append(
+                f"  its verdicts are {point.accuracy:.2%} right: {point}, {self.unsure:,} pairs unsure"
+            )
         lines += [
             f"  stage {x['stage']} settles {x['share']:.1%} of the pairs; alone it is "
             f"{x['accuracy']:.2%} accurate; its nets take {x['milliseconds']:.1f} ms"
@@ -87,11 +114,20 @@ class Report:
             for name, x in self.subset_figures.items()
         ]
         counts = f"{len(self.outcome.same):,} pairs in {len(self.outcome.fold_accuracies)} folds"
-        return "\n".join([f"{self.title}: {counts}", *lines, *self.notes])
+        return "\n".join(
+            filter(None, [self.warning, f"{self.title}: {counts}", *lines, *self.notes])
+        )
 
     def write(self, folder: Path) -> None:
         figures = {name: _figures(outcome) for name, outcome in self.outcomes.items()}
-        pictures = {"roc": roc_plot(self.outcomes), **self.pictures}
+        shown, own = self.outcome, self.decisions
+        if own:
+            shown = replace(shown, scores=own.scores, thresholds=own.thresholds)
+        pictures = {
+            "roc": roc_plot(self.outcomes, point=self.operating_point),
+            "distributions": distributions_plot(shown),
+            **self.pictures,
+        }
         page = render_page(
             Path(__file__).with_name("report.html.j2"),
             pictures,
@@ -107,9 +143,13 @@ class Report:
         self, folder: Path, page: bytes, pictures: Mapping[str, bytes], figures: dict[str, Any]
     ) -> None:
         scorer, *others = figures
+        # An earlier report's pictures go too, since they may show faces that were not asked for.
+        for name in _own_pictures(folder) - pictures.keys():
+            (folder / f"{name}.png").unlink()
         # report.json goes first and comes back last, so that it always vouches for the others.
         (folder / "report.json").unlink(missing_ok=True)
-        write_scores(folder / "scores.csv", self.outcome, self.names)
+        unsure = self.decisions.unsure if self.decisions else None
+        write_scores(folder / "scores.csv", self.outcome, self.names, unsure)
         for name, png in pictures.items():
             write_file(folder / f"{name}.png", png)
         write_file(folder / "report.html", page)
@@ -119,11 +159,16 @@ class Report:
                 "title": self.title,
                 "scorer": scorer,
                 **figures[scorer],
+                "operating_point": asdict(self.operating_point),
+                "unsure": self.unsure,
                 **self.cascade,
                 **({"subsets": self.subset_figures} if self.subsets else {}),
                 **self.method,
             }
-            | {"notes": list(self.notes), "beside": {name: figures[name] for name in others}},
+            | {
+                "notes": list(filter(None, [self.warning, *self.notes])),
+                "beside": {name: figures[name] for name in others},
+            },
         )
 
 
@@ -138,6 +183,13 @@ def check_destination(folder: Path) -> None:
         raise InputError(
             f"The report would replace {folder / name}. Name another {argument('out')}."
         )
+
+
+def _own_pictures(folder: Path) -> set[str]:
+    """Those that the folder's page shows."""
+    page = (folder / "report.html").read_bytes() if (folder / "report.html").is_file() else b""
+    files = (x for name in _PICTURES if (x := folder / f"{name}.png").is_file())
+    return {x.stem for x in files if base64.b64encode(x.read_bytes()) in page}
 
 
 def _figures(outcome: Outcome) -> dict[str, Any]:

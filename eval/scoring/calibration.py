@@ -1,11 +1,13 @@
 """From the features of held-out people to each stage's scorer and thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from patchface.eval.scoring.cascade import CalibratedScorer, Thresholds, learn_thresholds
+from patchface.eval.metrics import Roc
+from patchface.eval.scoring.cascade import CalibratedScorer, Thresholds, decide, learn_thresholds
+from patchface.eval.scoring.diagnosis import check_features, check_scores
 from patchface.eval.scoring.examples import Examples
 from patchface.eval.scoring.fitting import LEARNED, PLAIN, ScorerSettings, fit_scorer, plain_scorer
 from patchface.eval.scoring.logistic import fit_logistic
@@ -21,6 +23,18 @@ _LOGISTIC_PAIRS = 200_000
 _LEAST_FALSE_ACCEPTS = 10
 
 
+@dataclass(frozen=True)
+class Calibration:
+    stages: tuple[CalibratedScorer, ...]
+    without_first: tuple[Scorer, ...]
+    """For each later stage, a scorer without the first's features."""
+    false_accepts: float
+    true_accepts: float
+    """On all pairs of the faces that set the thresholds."""
+    impostor_pairs: int
+    genuine_pairs: int
+
+
 def calibrate_stages(
     settings: ScorerSettings,
     features: np.ndarray,
@@ -28,15 +42,17 @@ def calibrate_stages(
     people: np.ndarray,
     loss: float = 0.0,
     far: float | None = None,
-) -> tuple[tuple[CalibratedScorer, ...], tuple[Scorer, ...]]:
+    *,
+    is_own: bool = False,
+) -> Calibration:
     """Calibrate on the (N, D) features of all nets. `widths` has each stage's nets' shares of D.
 
-    Returns each stage's scorer and, for each later stage, one without the first's features.
     Half of the people fit the scorers and the other half the thresholds, which would be too
-    hopeful on faces that a scorer has seen.
+    hopeful on faces that a scorer has seen. `is_own` says that patchface trained the nets.
     """
     check_people(people, settings)
-    fitting, thresholding = _divide(people, settings)
+    check_features(features)
+    fitting, thresholding = divide(people, settings)
     first, second = np.triu_indices(len(thresholding), 1)
     same = people[thresholding][first] == people[thresholding][second]
     if far and far * (~same).sum() < _LEAST_FALSE_ACCEPTS:
@@ -65,11 +81,15 @@ def calibrate_stages(
             without_first.append(fit(nets[len(widths[0]) :], sum(widths[0])))
         stages.append(stage)
         scores.append(stage.slope * raw + stage.offset)
+    check_scores(Roc.of(raw[same], raw[~same]), features[thresholding], is_own=is_own)
     learned = learn_thresholds(scores, same, loss, far)
     stages = [
         replace(stage, thresholds=bounds) for stage, bounds in zip(stages, learned, strict=True)
     ]
-    return tuple(stages), tuple(without_first)
+    accepted = decide(scores, learned).same
+    rates = float(accepted[~same].mean()), float(accepted[same].mean())
+    counts = int((~same).sum()), int(same.sum())
+    return Calibration(tuple(stages), tuple(without_first), *rates, *counts)
 
 
 def people_needed(settings: ScorerSettings) -> int:
@@ -89,12 +109,18 @@ def check_people(people: np.ndarray, settings: ScorerSettings) -> None:
         )
 
 
-def _divide(people: np.ndarray, settings: ScorerSettings) -> tuple[np.ndarray, np.ndarray]:
-    """The faces that fit the scorers, and those of other people that set the thresholds."""
+def divide(people: np.ndarray, settings: ScorerSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The faces that fit the scorers, and those of other people that set the thresholds.
+
+    People with one photo are among the second, as impostors.
+    """
     random = np.random.default_rng(0)
     _, person, counts = np.unique(people, return_inverse=True, return_counts=True)
     order = random.permutation(np.flatnonzero(counts > 1))
-    room = np.searchsorted(np.cumsum(counts[order].clip(max=_MAX_EACH)), _MAX_FACES, side="right")
+    singles = random.permutation(np.flatnonzero(counts[person] == 1))
+    limit = _MAX_FACES - min(len(singles), _MAX_FACES // 4)
+    room = np.searchsorted(np.cumsum(counts[order].clip(max=_MAX_EACH)), limit, side="right")
     chosen = order[: min(room, len(order) if settings.name in PLAIN else len(order) // 2)]
     picks = [random.permutation(np.flatnonzero(person == x))[:_MAX_EACH] for x in chosen]
-    return np.flatnonzero(np.isin(person, order[len(chosen) :])), np.concatenate(picks)
+    fitting = order[:0] if settings.name in PLAIN else order[len(chosen) :]
+    return np.flatnonzero(np.isin(person, fitting)), np.concatenate([*picks, singles])[:_MAX_FACES]

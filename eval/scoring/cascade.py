@@ -7,6 +7,7 @@ import numpy as np
 
 from patchface.eval.metrics import cautious_threshold, threshold_at
 from patchface.eval.pairs import Pairs
+from patchface.eval.scoring.guard import Guard
 from patchface.eval.scoring.scorers import Scorer
 
 NEGLIGIBLE_LOSS = 0.0002
@@ -17,7 +18,7 @@ _CAUTION = 6
 this over √n: a tenth for 3,600 pairs."""
 _LEAST_EVIDENCE = 2.0
 """No stage settles a pair nearer its threshold than this, however few pairs it learned on."""
-_EARLY_FALSE_ACCEPTS = 0.2
+EARLY_FALSE_ACCEPTS = 0.2
 """The share of a false-accept budget that the early stages may spend."""
 
 
@@ -45,6 +46,8 @@ class CalibratedScorer:
     thresholds: Thresholds
     slope: float = 1.0
     offset: float = 0.0
+    guard: Guard | None = None
+    """Version 0.2.0 fitted none."""
 
     @property
     def width(self) -> int:
@@ -62,41 +65,63 @@ class CalibratedScorer:
     def score(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
         return self.slope * self.scorer.score(features[:, : self.width], pairs) + self.offset
 
+    def bars(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
+        """What the guard asks of each pair's score."""
+        if self.guard is None:
+            return np.full(len(pairs.first), -np.inf)
+        return pairs.scores(self.guard, self.guard.points(features))
+
 
 @dataclass(frozen=True)
 class Decisions:
-    """For each pair: the stage that settled it, from 0; that stage's score; and its threshold."""
+    """For each pair: the stage that settled it, from 0; and that stage's score and threshold."""
 
     stage: np.ndarray
     scores: np.ndarray
     thresholds: np.ndarray
+    unsure: np.ndarray
+    """Its score reaches the threshold, but not the guard's bar."""
 
     @classmethod
     def open(cls, pairs: int) -> "Decisions":
         """Nothing is settled yet, which the stage −1 stands for."""
-        return cls(np.full(pairs, -1), np.zeros(pairs), np.zeros(pairs))
+        return cls(np.full(pairs, -1), np.zeros(pairs), np.zeros(pairs), np.zeros(pairs, bool))
 
     @property
     def same(self) -> np.ndarray:
-        return self.scores >= self.thresholds
+        return (self.scores >= self.thresholds) & ~self.unsure
 
     def settle(
-        self, waiting: np.ndarray, scores: np.ndarray, stage: int, bounds: Thresholds
+        self,
+        waiting: np.ndarray,
+        scores: np.ndarray,
+        stage: int,
+        bounds: Thresholds,
+        bars: np.ndarray | float,
     ) -> np.ndarray:
-        """Equation 1, for the pairs with these indices and scores. Return those that still wait."""
-        rejected = scores < bounds.reject
-        is_settled = rejected | (scores >= bounds.accept)
+        """Equation 1, for the pairs with these indices and scores. Return those that still wait.
+
+        An unsure pair waits too, since a later stage may do better.
+        """
+        rejected, accepted = scores < bounds.reject, scores >= bounds.accept
+        is_settled, is_unsure = rejected | accepted, accepted & (scores < bars)
         settled = waiting[is_settled]
         self.stage[settled], self.scores[settled] = stage, scores[is_settled]
         self.thresholds[settled] = np.where(rejected[is_settled], bounds.reject, bounds.accept)
-        return waiting[~is_settled]
+        self.unsure[waiting] = is_unsure
+        return waiting[~is_settled | is_unsure]
 
 
-def decide(scores: Sequence[np.ndarray], thresholds: Sequence[Thresholds]) -> Decisions:
-    """From every stage's scores of every pair. The last stage must settle everything."""
+def decide(
+    scores: Sequence[np.ndarray],
+    thresholds: Sequence[Thresholds],
+    bars: Sequence[np.ndarray] | None = None,
+) -> Decisions:
+    """From every stage's scores of every pair and, unless it is to be unguarded, their bars."""
     decisions, waiting = Decisions.open(len(scores[0])), np.arange(len(scores[0]))
     for stage, (values, bounds) in enumerate(zip(scores, thresholds, strict=True)):
-        waiting = decisions.settle(waiting, values[waiting], stage, bounds)
+        least = bars[stage][waiting] if bars else -np.inf
+        waiting = decisions.settle(waiting, values[waiting], stage, bounds, least)
     return decisions
 
 
@@ -115,14 +140,14 @@ def learn_thresholds(
             return cautious_threshold(stage[same], stage[~same])
         return threshold_at(stage[~same], rate)
 
-    last = threshold(scores[-1], far and far * (1 - _EARLY_FALSE_ACCEPTS * bool(early)))
+    last = threshold(scores[-1], far and far * (1 - EARLY_FALSE_ACCEPTS * bool(early)))
     right = (scores[-1] >= last) == same
     learned = []
     for stage in scores[:-1]:
         # Each kind of pair is half of a balanced set, so each may be spoilt at the full rate.
         reject_rate = accept_rate = max(loss, NEGLIGIBLE_LOSS) / early
         if far:
-            accept_rate = min(accept_rate, far * _EARLY_FALSE_ACCEPTS / early)
+            accept_rate = min(accept_rate, far * EARLY_FALSE_ACCEPTS / early)
         alone = threshold(stage, far)
         reject = -threshold_at(np.where(right, -stage, -np.inf)[same], reject_rate)
         accept = threshold_at(np.where(right, stage, -np.inf)[~same], accept_rate)

@@ -9,9 +9,10 @@ from typing import Unpack
 
 import numpy as np
 
+from patchface.calibration.guarding import guarded
 from patchface.calibration.int8 import with_precisions
 from patchface.calibration.people import LabelledPhotos, unseen_people
-from patchface.eval.scoring.calibration import calibrate_stages, check_people
+from patchface.eval.scoring.calibration import calibrate_stages, check_people, divide
 from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.faces.reader import FaceFinder, FaceOptions
 from patchface.files import StrPath
@@ -22,13 +23,17 @@ from patchface.inference.cache import cached_embeddings
 from patchface.inference.embedding import is_embedded
 from patchface.inference.network import Network
 from patchface.inference.runtime import Runtime
-from patchface.model.folder import load, read_stages, save_model
+from patchface.model.folder import read_stages, save_model
+from patchface.model.loading import load
 from patchface.model.model import Model
+from patchface.model.provenance import photo_marks, remember_people
+from patchface.model.published import model_folder
 
 log = logging.getLogger(__name__)
 
+FEW_PEOPLE = 100
+
 _MAX_FACES = 100_000
-_FEW_PEOPLE = 100
 
 
 def calibrate(
@@ -51,11 +56,15 @@ def calibrate(
     `data` holds people that the nets have not seen: a folder per person, a list, or an aligned set.
     `out` is a new folder, or the one model itself.
     """
-    folders = [Path(x) for x in ([models] if isinstance(models, str | PathLike) else models)]
+    runtime, names = (
+        runtime or Runtime(),
+        [models] if isinstance(models, str | PathLike) else models,
+    )
+    folders = [model_folder(name, runtime) for name in names]
     if not folders:
         raise InputError("There is no model to calibrate.")
     stages = tuple(stage for folder in folders for stage in read_stages(folder))
-    model = Model(Path(out), stages, runtime or Runtime())
+    model = Model(Path(out), stages, runtime)
     default = "large-margin" if len(model.networks) > 1 else "cosine"
     settings = ScorerSettings(scorer or default, pca, start)
     if not (0 <= loss <= 0.1 and (far is None or 0 < far < 0.5)):
@@ -81,11 +90,16 @@ def fit(
     loss: float = 0.0,
     mirror: bool | None = None,
     keep_precision: bool = False,
+    is_own: bool = False,
 ) -> Model:
-    """The model, calibrated. One network is mirrored by default; for speed, several are not."""
+    """The model, calibrated. One network is mirrored by default; for speed, several are not.
+
+    `is_own` says that patchface trained its nets.
+    """
     mirror = len(model.networks) == 1 if mirror is None else mirror
     faces = given.limited(_MAX_FACES).distinct()
     check_people(faces.people, settings)
+    faces = faces[np.sort(np.concatenate(divide(faces.people, settings)))]
     for photo in faces.photos:
         photo.optional = True
         for network in model.networks:
@@ -105,28 +119,53 @@ def fit(
     features = np.hstack([columns[network] for network in model.networks])
     log.info("Fitting %s on %d features.", settings.name, features.shape[1])
     widths = [[columns[network].shape[1] for network in stage] for stage in model.stages]
-    scorers, without_first = calibrate_stages(settings, features, widths, faces.people, loss, far)
+    found = calibrate_stages(settings, features, widths, faces.people, loss, far, is_own=is_own)
+    fitting, thresholding = divide(faces.people, settings)
+    used = faces[np.concatenate([fitting, thresholding])]
     facts = {
-        "people": len(set(faces.people)),
-        "faces": len(faces.people),
+        "people": len(set(used.people)),
+        "faces": len(used.people),
         "people_digest": given.people_digest,
         "false_accept_rate": far,
         "loss": loss,
+        "false_accepts": found.false_accepts,
+        "true_accepts": found.true_accepts,
+        "impostor_pairs": found.impostor_pairs,
+        "genuine_pairs": found.genuine_pairs,
     }
     model = replace(
-        model, scorers=scorers, without_first=without_first, mirror=mirror, calibration=facts
+        model,
+        scorers=found.stages,
+        without_first=found.without_first,
+        mirror=mirror,
+        calibration=facts,
+        calibration_photos=photo_marks(used.photos),
     )
-    _announce(model)
-    return model
+    scorers = guarded(model, faces[thresholding], features[thresholding], found.false_accepts)
+    remember_people(given.people_digest, used.people)
+    _announce(model, len(given.photos))
+    return replace(model, scorers=scorers)
 
 
-def _announce(model: Model) -> None:
-    *early, last = model.scorers
-    faces, people = model.calibration["faces"], model.calibration["people"]
-    log.info("Calibrated %s on %d faces of %d people.", last.scorer.name, faces, people)
+def _announce(model: Model, given: int) -> None:
+    (*early, last), facts = model.scorers, model.calibration
+    faces, people = facts["faces"], facts["people"]
+    of = f" of the {given:,}" if faces < given else ""
+    log.info(
+        "Calibrated %s on %s%s faces, of %d people.", last.scorer.name, f"{faces:,}", of, people
+    )
     for number, stage in enumerate(early, 1):
         reject, accept = stage.thresholds.reject, stage.thresholds.accept
         log.info("  Stage %d rejects below %.3g, and accepts from %.3g.", number, reject, accept)
-    log.info("  The threshold is %.4g.", last.thresholds.threshold)
-    if people < _FEW_PEOPLE:
-        log.warning("  With fewer than %d people, thresholds are rough.", _FEW_PEOPLE)
+    log.info(
+        "  At the threshold %.4g, true accepts are %s of %s genuine pairs, and false accepts %s of "
+        "%s impostor pairs.",
+        last.thresholds.threshold,
+        *(f"{facts['true_accepts']:.2%}", f"{facts['genuine_pairs']:,}"),
+        *(f"{facts['false_accepts']:.3%}", f"{facts['impostor_pairs']:,}"),
+    )
+    if people < FEW_PEOPLE:
+        log.warning(
+            "  With fewer than %d people, thresholds are rough, and more pairs are unsure.",
+            FEW_PEOPLE,
+        )

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, is_aligned_set, read_set
-from patchface.faces.datasets.listing import list_photos
+from patchface.faces.datasets.listing import list_photos, summarised
 from patchface.faces.datasets.recordio import find_records
 from patchface.faces.reader import FaceFinder, Photo, stored_photos
-from patchface.files.cache import digest
 from patchface.files.errors import InputError
 from patchface.files.naming import argument, command
+from patchface.model.provenance import people_digest
 
 log = logging.getLogger(__name__)
 
@@ -34,21 +34,24 @@ class LabelledPhotos:
 
     @property
     def people_digest(self) -> str:
-        return digest(sorted(set(self.people.tolist())))[:16]
+        return people_digest(self.people)
 
     def limited(self, limit: int) -> "LabelledPhotos":
         """At most `limit` photos. Photos are dropped before people, but a person keeps two."""
+        if limit < len(self.photos):
+            log.info("Using %d of the %d faces.", limit, len(self.photos))
+        return self[self.spread(limit, each=2)]
+
+    def spread(self, limit: int, each: int) -> list[int]:
+        """The indices of at most `limit` photos, of as many people as can have `each`."""
         seen: Counter[str] = Counter()
         first_seen: dict[str, int] = {}
         ranks = []
         for index in np.random.default_rng(0).permutation(len(self.photos)).tolist():
             seen[person := self.people[index]] += 1
             place = first_seen.setdefault(person, len(first_seen))
-            ranks.append((max(seen[person], 2), place, index))
-        kept = sorted(index for *_, index in sorted(ranks)[:limit])
-        if len(kept) < len(self.photos):
-            log.info("Using %d of the %d faces.", len(kept), len(self.photos))
-        return self[kept]
+            ranks.append((max(seen[person], each), place, index))
+        return sorted(index for *_, index in sorted(ranks)[:limit])
 
     def distinct(self) -> "LabelledPhotos":
         """A photo and its copy would pass for a genuine pair, and push the threshold up."""
@@ -63,7 +66,9 @@ def unseen_people(data: Path, finder: FaceFinder, *, all_people: bool) -> Labell
     if not is_aligned_set(data):
         if find_records(data):
             raise InputError(f"Make an aligned set of {data} first, with {command('prepare')}.")
-        listed, _ = list_photos(data)
+        listed, skipped = list_photos(data)
+        if skipped:
+            log.warning("Leaving out %d files: %s.", len(skipped), "; ".join(summarised(skipped)))
         photos = finder.photos([x.path for x in listed], for_patches=True)
         return LabelledPhotos(photos, np.array([x.person for x in listed]))
     aligned = read_set(data)

@@ -9,7 +9,7 @@ import patchface
 from patchface.cli import groups
 from patchface.cli import options as o
 
-_benchmark = groups.taking(groups.scoring, groups.reading, groups.runtime)
+_benchmark = groups.taking(groups.scoring, groups.reporting, groups.reading, groups.runtime)
 
 
 @_benchmark

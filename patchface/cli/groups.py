@@ -90,6 +90,14 @@ def scoring(
     return {"scorer": scorer, "pca": pca, "start": start, "mirror": mirror}
 
 
+def reporting(
+    mistakes: Annotated[
+        bool, Option("--mistakes", help="Put the faces of the worst mistakes into the report.")
+    ] = False,
+) -> Arguments:
+    return {"mistakes": mistakes}
+
+
 def training(
     engine: Annotated[
         str | None, Option(help="caffe or torch. By default Caffe, where it can be had.")
@@ -166,7 +174,7 @@ def designing(
     ] = 0,
     teacher: Annotated[
         Path | None,
-        Option(metavar="MODEL", help="Learn this model's embeddings, by the modern recipe."),
+        Option(metavar="MODEL", help="Learn this model's embeddings, or sface's."),
     ] = None,
     label_weight: Annotated[
         float, Option(help="With a teacher, the weight of the people's labels.")

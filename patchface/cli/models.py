@@ -78,7 +78,7 @@ def verify(
     face: o.Face = "dominant",
     **options: Any,
 ) -> None:
-    """Say whether two photos show the same person."""
+    """Say whether two photos show the same person, or are too poor to tell."""
     try:
         with patchface.load(model, face=face, **options) as loaded:
             verdict = loaded.verify(a, b)

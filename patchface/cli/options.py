@@ -26,9 +26,6 @@ TrainingPrecision = Annotated[
 Detector = Annotated[
     Path | None, Option(metavar="FILE", help="A YuNet ONNX file; also PATCHFACE_DETECTOR.")
 ]
-Mistakes = Annotated[
-    bool, Option("--mistakes", help="Put the faces of the worst mistakes into the report.")
-]
 Face = Annotated[
     Literal["dominant", "main", "central", "largest"],
     Option(help="Which of several faces is meant."),

@@ -11,7 +11,7 @@ from patchface.cli import groups
 from patchface.cli import options as o
 
 
-@groups.taking(groups.running, groups.designing)
+@groups.taking(groups.running, groups.designing, groups.reporting)
 def run(
     architecture: Annotated[
         str, Argument(metavar="ARCH", help="An architecture of `gen`, or cascade.")

@@ -6,13 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from patchface.eval.report.report import Report
+from patchface.eval.scoring.cascade import decide
 from patchface.eval.scoring.fitting import PLAIN, ScorerSettings
 from patchface.evaluation.benchmark import Benchmark
 from patchface.evaluation.cascade import with_cascade
+from patchface.evaluation.mistakes import mistakes_picture
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.inference.cache import cached_embeddings
 from patchface.model.model import Model
+from patchface.model.provenance import overlap_warning
 
 
 def assess(
@@ -20,8 +23,13 @@ def assess(
     benchmark: Benchmark,
     settings: ScorerSettings | None = None,
     mirror: bool | None = None,
+    *,
+    mistakes: bool = False,
 ) -> Report:
-    """With a scorer fitted inside each fold or, if `settings` is None, the model's own."""
+    """With a scorer fitted inside each fold or, if `settings` is None, the model's own.
+
+    The report shows the faces of its worst `mistakes` if asked to, and always for a cascade.
+    """
     if settings is None and mirror not in (None, model.mirror):
         raise InputError(
             f"Mirroring is part of a model's calibration. Name a {argument('scorer')} to change it."
@@ -57,7 +65,7 @@ def assess(
     if default_crops:
         notes.append(f"No face was found in {default_crops} photos, so their middle was used.")
     if settings is None:
-        notes += model.caveats
+        notes += filter(None, [*model.caveats, model.missing_guard])
     if (given := benchmark.photos[0].warp_from) and given.name != templates:
         notes.append(
             f"The faces came aligned to {given.name}, and were warped to {templates}. Where that "
@@ -75,10 +83,28 @@ def assess(
         outcome = benchmark.outcome(own.score(features, benchmark.pairs))
         fixed = replace(outcome, thresholds=np.full(len(outcome.scores), own.thresholds.threshold))
         report = replace(report, outcomes={own.scorer.name: outcome, "at its own threshold": fixed})
+    if settings is None:
+        report = _with_verdicts(report, model, benchmark, features)
+    if mistakes or report.cascade:
+        picture = mistakes_picture(report, benchmark, model.networks[0].preprocessing.template)
+        report = replace(report, pictures={**report.pictures, "mistakes": picture})
     if "cosine" in report.outcomes:
         return report
     cosine = benchmark.fitted(ScorerSettings("cosine"), features, widths)
     return replace(report, outcomes={**report.outcomes, "cosine": cosine})
+
+
+def _with_verdicts(
+    report: Report, model: Model, benchmark: Benchmark, features: np.ndarray
+) -> Report:
+    """What the model says of each pair as it ships, by its own thresholds and guards."""
+    decisions = decide(
+        [stage.score(features, benchmark.pairs) for stage in model.scorers],
+        [stage.thresholds for stage in model.scorers],
+        [stage.bars(features, benchmark.pairs) for stage in model.scorers],
+    )
+    warning = benchmark.warning or overlap_warning(model, benchmark.photos, benchmark.people)
+    return replace(report, decisions=decisions, warning=warning)
 
 
 def _alignment(benchmark: Benchmark) -> str:

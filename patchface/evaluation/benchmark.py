@@ -1,7 +1,7 @@
 """A benchmark: photos and pairs of them. It knows no model."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,6 +39,10 @@ class Benchmark:
     names: Sequence[str] = ()
     """What a report calls each photo, if not by the end of its path."""
     notes: Sequence[str] = ()
+    people: Collection[str] = ()
+    """Their names, as far as they are known."""
+    warning: str = ""
+    """What a report on the model's own scorer must say first."""
 
     @property
     def paths(self) -> list[Path]:
@@ -76,7 +80,8 @@ def lfw_benchmark(images: StrPath | None, pairs: StrPath | None, finder: FaceFin
     title = "LFW View 2" if file_digest(file) == lfw.VIEW_2 else file.name
     protocol = "restricted, with labelled outside data: no name in LFW is used for fitting"
     facts = {"protocol": protocol, "images": str(folder)}
-    return Benchmark(title, _published(paths, finder), listed.pairs, facts)
+    people = {path.parent.name for path in paths}
+    return Benchmark(title, _published(paths, finder), listed.pairs, facts, people=people)
 
 
 def ytf_benchmark(
@@ -120,7 +125,8 @@ def ytf_benchmark(
         "face_boxes": len(boxes),
     }
     names = [listed.names[video] for video, _ in sampled]
-    return Benchmark("YouTube Faces", photos, pairs, facts, names)
+    people = {path.parent.parent.name for path in paths}
+    return Benchmark("YouTube Faces", photos, pairs, facts, names, people=people)
 
 
 def list_benchmark(path: Path, finder: FaceFinder) -> Benchmark:
@@ -133,7 +139,8 @@ def list_benchmark(path: Path, finder: FaceFinder) -> Benchmark:
         )
     facts = {"protocol": "each fold is judged by what the others teach", "pair_list": str(path)}
     photos = replace(finder, face="main", default_crop=True).photos(paths, for_patches=True)
-    return Benchmark(path.name, photos, listed.pairs, facts, listed.names)
+    people = {photo.parent.name for photo in paths}
+    return Benchmark(path.name, photos, listed.pairs, facts, listed.names, people=people)
 
 
 def bin_benchmark(path: Path) -> Benchmark:
@@ -153,10 +160,11 @@ def held_out_benchmark(aligned_set: AlignedSet, faces: Sequence[StoredFace]) -> 
     pairs = sample_pairs(people)
     used, index = np.unique([pairs.first, pairs.second], return_inverse=True)
     return Benchmark(
-        f"{len(set(people))} people it has not seen",
+        f"{len(set(people))} held-out people",
         stored_photos(aligned_set, [faces[n] for n in used]),
         replace(pairs, first=index[0], second=index[1]),
         {"protocol": "balanced pairs, in folds that share no person"},
+        people=set(people.tolist()),
     )
 
 

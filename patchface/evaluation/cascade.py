@@ -1,4 +1,4 @@
-"""What a cascade adds to a report: its own decisions, Table I, and Figures 7 and 9."""
+"""What a cascade adds to a report: its own decisions, Table I, and Figure 7."""
 
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -6,16 +6,12 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from patchface.eval.cascade_study import CascadeStudy, TableRow
-from patchface.eval.report.plots import mistakes_plot, thresholds_plot
+from patchface.eval.report.plots import thresholds_plot
 from patchface.eval.report.report import Report
-from patchface.eval.scoring.cascade import Decisions
 from patchface.eval.scoring.fitting import plain_scorer
 from patchface.evaluation.benchmark import Benchmark
-from patchface.faces.alignment import Template
 from patchface.inference.cache import milliseconds
 from patchface.model.model import Model
-
-_MISTAKES_SHOWN = 8
 
 
 def with_cascade(
@@ -44,25 +40,7 @@ def with_cascade(
 
     costs = [sum(times[start:end]) for start, end in pairwise([0, *ends])]
     study = CascadeStudy(pairs, scores, [x.thresholds for x in model.scorers], costs, table)
-    pictures = {
-        "thresholds": thresholds_plot([study.sweep(stage) for stage in range(len(ends) - 1)]),
-        "mistakes": _mistakes(benchmark, study.decisions, model.networks[0].preprocessing.template),
-    }
+    sweeps = [study.sweep(stage) for stage in range(len(ends) - 1)]
+    pictures = {"thresholds": thresholds_plot(sweeps)}
     outcomes = {"cascade": study.outcome(study.decisions), "last stage alone": study.alone(-1)}
     return replace(report, outcomes=outcomes, cascade=study.figures(), pictures=pictures)
-
-
-def _mistakes(benchmark: Benchmark, decisions: Decisions, template: Template) -> bytes:
-    """Figure 9: the wrong verdicts of each kind, the most confident first."""
-    pairs, rows = benchmark.pairs, {}
-
-    def shown(pair: int) -> tuple[np.ndarray, str]:
-        photos = (benchmark.photos[side[pair]] for side in (pairs.first, pairs.second))
-        caption = f"{decisions.scores[pair]:.1f} at stage {decisions.stage[pair] + 1}"
-        return np.hstack([photo.crop(template).image for photo in photos]), caption
-
-    for title, same in (("False rejects", True), ("False accepts", False)):
-        wrong = np.flatnonzero((pairs.same == same) & (decisions.same != same))
-        worst = wrong[np.argsort(decisions.scores[wrong] * (1 if same else -1))][:_MISTAKES_SHOWN]
-        rows[f"{title}: {len(worst)} of {len(wrong)}"] = list(map(shown, worst))
-    return mistakes_plot(rows)

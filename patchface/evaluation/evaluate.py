@@ -23,7 +23,7 @@ from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.inference.runtime import Runtime
-from patchface.model.folder import load
+from patchface.model.loading import load
 from patchface.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,8 @@ class EvaluationOptions(FaceOptions, total=False):
     pca: float | None
     start: str
     mirror: bool | None
+    mistakes: bool
+    """Put the faces of the worst mistakes into the report."""
     runtime: Runtime | None
 
 
@@ -101,11 +103,10 @@ def evaluate_pairs(model: StrPath, pairs: StrPath, **options: Unpack[EvaluationO
     return _written(job.assess(benchmark), job.out)
 
 
-def evaluate_held_out(
-    model: Model, benchmark: Benchmark, settings: ScorerSettings | None, out: Path
-) -> Report:
+def evaluate_held_out(model: Model, benchmark: Benchmark, out: Path, *, mistakes: bool) -> Report:
     """A run's report, with what no learning at all achieves, so that the figure can be read."""
-    report = assess(model, benchmark, settings)
+    settings = None if model.scorers else ScorerSettings("cosine")
+    report = assess(model, benchmark, settings, mistakes=mistakes)
     small = (cv2.resize(x.read(), (24, 24), interpolation=cv2.INTER_AREA) for x in benchmark.photos)
     pixels = np.array([image.mean(axis=2).ravel() for image in small], np.float32)
     baseline = benchmark.fitted(ScorerSettings("pca-cosine"), pixels, [pixels.shape[1]])
@@ -132,10 +133,11 @@ class _Evaluation:
     settings: ScorerSettings | None
     """None for a calibrated model's own scorer."""
     mirror: bool | None
+    mistakes: bool
     out: StrPath | None
 
     def assess(self, benchmark: Benchmark) -> Report:
-        return assess(self.model, benchmark, self.settings, self.mirror)
+        return assess(self.model, benchmark, self.settings, self.mirror, mistakes=self.mistakes)
 
 
 def _open(
@@ -146,6 +148,7 @@ def _open(
     pca: float | None = None,
     start: str = "em",
     mirror: bool | None = None,
+    mistakes: bool = False,
     runtime: Runtime | None = None,
     **face_options: Unpack[FaceOptions],
 ) -> _Evaluation:
@@ -155,7 +158,7 @@ def _open(
     settings = None if uses_own else ScorerSettings(scorer or "pca-cosine", pca, start)
     if out is not None:
         check_destination(Path(out))
-    return _Evaluation(model, settings, mirror, out)
+    return _Evaluation(model, settings, mirror, mistakes, out)
 
 
 def _written(report: Report, out: StrPath | None) -> Report:

@@ -18,7 +18,7 @@ from patchface.files.naming import argument
 from patchface.files.writing import replacing
 from patchface.inference.embedding import embedded_rows, is_embedded, stacked
 from patchface.inference.runtime import Runtime
-from patchface.model.folder import load
+from patchface.model.loading import load
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.writing import write_file
 from patchface.inference.runtime import Runtime
-from patchface.model.folder import load
+from patchface.model.loading import load
 from patchface.model.model import Model
-from patchface.model.scorer_graph import scorer_graph
+from patchface.model.scorer_graph import guard_graph, scorer_graph
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +46,16 @@ def export(model: StrPath, out: StrPath, *, precision: str = "fp32") -> list[Pat
         fields |= {"precision": precision, "mirror": loaded.mirror} | _verdict_fields(loaded, stage)
         metadata = {"patchface": json.dumps(fields)}
         if loaded.scorers and network is loaded.stages[stage][-1]:
-            graph = scorer_graph(loaded.scorers[stage]).SerializeToString()
-            metadata["patchface.scorer"] = base64.b64encode(graph).decode()
+            scorer = loaded.scorers[stage]
+            graphs = {"scorer": scorer_graph(scorer)}
+            graphs |= {"guard": guard_graph(scorer.guard)} if scorer.guard else {}
+            for name, graph in graphs.items():
+                metadata[f"patchface.{name}"] = base64.b64encode(graph.SerializeToString()).decode()
         set_model_props(exported, metadata)
         contents.append(exported.SerializeToString())
     for path, content in zip(paths, contents, strict=True):
         write_file(path, content)
-    for caveat in loaded.caveats:
+    for caveat in filter(None, [*loaded.caveats, loaded.missing_guard]):
         log.warning("%s", caveat)
     return paths
 

@@ -5,19 +5,19 @@ import json
 import math
 import shutil
 import zipfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any
 
 import numpy as np
 
 from patchface.eval.scoring.cascade import CalibratedScorer, Thresholds
+from patchface.eval.scoring.guard import Guard
 from patchface.eval.scoring.scorers import Scorer
-from patchface.faces.detection import Choice
-from patchface.faces.reader import FaceFinder, FaceOptions
-from patchface.files import StrPath
+from patchface.faces.reader import FaceFinder
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
 from patchface.files.text import write_json
@@ -34,17 +34,7 @@ from patchface.inference.runtime import Runtime
 from patchface.model.model import Model
 
 
-def load(
-    model: StrPath,
-    *,
-    face: Choice = "dominant",
-    channels: Literal["bgr", "rgb"] = "bgr",
-    runtime: Runtime | None = None,
-    **face_options: Unpack[FaceOptions],
-) -> Model:
-    """Open a model folder. Arrays are taken as OpenCV gives them, unless `channels` is "rgb"."""
-    runtime, folder = runtime or Runtime(), Path(model)
-    finder = FaceFinder(face=face, channels=channels, threads=runtime.threads, **face_options)
+def read_model(folder: Path, runtime: Runtime, finder: FaceFinder) -> Model:
     bare = Model(folder, read_stages(folder), runtime, finder)
     return read_model_manifest(folder, lambda x: _calibrated(bare, x) if "stages" in x else bare)
 
@@ -79,7 +69,8 @@ def _calibrated(model: Model, fields: dict[str, Any]) -> Model:
         ):
             raise ValueError("each stage needs numbers, with reject ≤ accept")
         scorer = Scorer.from_arrays(arrays[f"stage{number}"])
-        scorers.append(CalibratedScorer(scorer, bounds, slope, offset))
+        guard = Guard.from_arrays(arrays[key]) if (key := f"guard{number}") in arrays else None
+        scorers.append(CalibratedScorer(scorer, bounds, slope, offset, guard))
     if bounds.reject != bounds.accept:
         raise ValueError("the last stage has only a threshold")
     later = range(2, len(scorers) + 1)
@@ -89,6 +80,7 @@ def _calibrated(model: Model, fields: dict[str, Any]) -> Model:
         without_first=tuple(Scorer.from_arrays(arrays[f"without{n}"]) for n in later),
         mirror=bool(fields["mirror"]),
         calibration=dict(fields["calibration"]),
+        calibration_photos=arrays["for"].get("photos", model.calibration_photos),
     )
     if str(arrays["for"]["stages"]) != _layout(model):
         raise InputError(
@@ -104,19 +96,27 @@ def _layout(model: Model) -> str:
 
 
 def _read_arrays(path: Path) -> dict[str, dict[str, np.ndarray]]:
-    groups: dict[str, dict[str, np.ndarray]] = {}
     if _archive_name(content := path.read_bytes()) != path.name:
         raise InputError(f"{path} is damaged. Calibrate the model again.")
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             if sum(member.file_size for member in archive.zip.infolist()) > len(content):
                 raise ValueError("it is compressed")
-            for key, array in archive.items():
-                group, _, name = key.partition("/")
-                groups.setdefault(group, {})[name] = array
+            return grouped(archive)
     except (zipfile.BadZipFile, EOFError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
+
+
+def grouped(flat: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    for key, array in flat.items():
+        group, _, name = key.partition("/")
+        groups.setdefault(group, {})[name] = array
     return groups
+
+
+def flattened(groups: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, Any]:
+    return {f"{group}/{name}": x for group, arrays in groups.items() for name, x in arrays.items()}
 
 
 def _archive_name(content: bytes) -> str:
@@ -160,15 +160,12 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def _write_arrays(model: Model, folder: Path) -> str:
-    scorers = {f"stage{n}": calibrated.scorer for n, calibrated in enumerate(model.scorers, 1)}
-    scorers |= {f"without{n}": scorer for n, scorer in enumerate(model.without_first, 2)}
-    arrays: dict[str, Any] = {
-        f"{group}/{name}": array
-        for group, scorer in scorers.items()
-        for name, array in scorer.arrays().items()
-    }
-    arrays["for/stages"] = _layout(model)
-    np.savez(buffer := io.BytesIO(), **arrays)
+    stages = list(enumerate(model.scorers, 1))
+    groups = {f"stage{n}": x.scorer.arrays() for n, x in stages}
+    groups |= {f"guard{n}": x.guard.arrays() for n, x in stages if x.guard}
+    groups |= {f"without{n}": x.arrays() for n, x in enumerate(model.without_first, 2)}
+    groups["for"] = {"stages": np.array(_layout(model)), "photos": model.calibration_photos}
+    np.savez(buffer := io.BytesIO(), **flattened(groups))
     write_file(folder / (name := _archive_name(buffer.getvalue())), buffer.getvalue())
     return name
 

@@ -13,7 +13,7 @@ from patchface.files.writing import new_folder, write_file
 from patchface.inference.network import NET, ONNX, WEIGHTS, Network
 from patchface.inference.preprocessing import Preprocessing
 from patchface.inference.runtime import Runtime
-from patchface.model.folder import load
+from patchface.model.loading import load
 from patchface.model.model import Model
 from patchface.nets.deploy import embedding_graph, feature_blob, input_blob, to_net
 from patchface.nets.prototxt import read_net, to_text
@@ -69,10 +69,9 @@ def _copy_caffe(
 
 
 def _copy_onnx(path: Path, feature: str | None, folder: Path) -> tuple[tuple[int, ...], str]:
-    from patchface.engines.onnx.files import drop_idle_inputs, input_shape, keep_output, read_onnx
+    from patchface.engines.onnx.files import input_shape, keep_output, read_onnx
 
     model = read_onnx(path, external_data=True)
-    drop_idle_inputs(model)
     feature = keep_output(model, feature)
     write_file(folder / ONNX, model.SerializeToString())
     return input_shape(model), feature

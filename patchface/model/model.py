@@ -1,15 +1,17 @@
 """A model: one or more stages of networks and, once calibrated, their scorers and thresholds."""
 
 import logging
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
-from patchface.eval.scoring.cascade import CalibratedScorer, Decisions, decide
+from patchface.eval.scoring.cascade import CalibratedScorer, Decisions
 from patchface.eval.scoring.scorers import Scorer
 from patchface.faces.detection import detect_faces
 from patchface.faces.face import Face
@@ -24,6 +26,12 @@ from patchface.model.verdict import Verdict
 
 log = logging.getLogger(__name__)
 
+K = TypeVar("K")
+
+_POOR = (
+    "The faces are too poor for this model: blurred, dark, tiny or covered faces of strangers score "
+    "as high. A better photo of either may settle it."
+)
 _FEW_PHOTOS = 16
 """So many keep their crops between stages. More are decoded again, so that memory stays flat."""
 
@@ -45,6 +53,8 @@ class Model:
     """Each network's features are followed by those of the mirror image."""
     calibration: Mapping[str, Any] = field(default_factory=dict)
     """What it was calibrated on and for, as reports state it."""
+    calibration_photos: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """Digests of the photos that it was calibrated on."""
 
     def __post_init__(self) -> None:
         self._embedder = Embedder(self.runtime, callers=2)  # a pair's two faces, side by side
@@ -77,9 +87,11 @@ class Model:
     def compare(self, a: np.ndarray, b: np.ndarray) -> Verdict:
         """The verdict for two rows of `embed`, which is the one that `verify` gives."""
         self._prepare_verdicts()
-        pair = self._checked(a), self._checked(b)
-        scores = [scorer.compare(*map(scorer.point, pair)) for scorer in self.scorers]
-        return _verdict(decide(scores, [scorer.thresholds for scorer in self.scorers]), 0)
+        features, decisions = dict(enumerate(map(self._checked, (a, b)))), Decisions.open(1)
+        waiting = np.arange(1)
+        for stage in range(len(self.stages)):
+            waiting = self._settle(decisions, waiting, stage, [(0, 1)], features)
+        return _verdict(decisions, 0)
 
     def verify(self, a: Image, b: Image) -> Verdict:
         return self.verify_pairs([(a, b)])[0]
@@ -105,18 +117,18 @@ class Model:
         sides = list(zip(photos[::2], photos[1::2], strict=True))
         features = {photo: np.empty(0, np.float32) for photo in photos}
         decisions, waiting = Decisions.open(len(sides)), np.arange(len(sides))
-        for stage, (networks, scorer) in enumerate(zip(self.stages, self.scorers, strict=True)):
+        for stage, networks in enumerate(self.stages):
             if not (wanted := list(dict.fromkeys(x for pair in waiting for x in sides[pair]))):
                 break
-            keep, points = len(wanted) <= _FEW_PHOTOS, {}
+            keep = len(wanted) <= _FEW_PHOTOS
             rows = self._embedder.rows(networks, wanted, mirror=self.mirror, keep=keep)
             for photo, row in zip(wanted, rows, strict=True):
-                if row is not None:
+                if row is None:
+                    del features[photo]
+                else:
                     features[photo] = np.concatenate([features[photo], row])
-                    points[photo] = scorer.point(features[photo])
-            waiting = np.array([n for n in waiting if points.keys() >= set(sides[n])], int)
-            scores = np.array([scorer.compare(*map(points.__getitem__, sides[n])) for n in waiting])
-            waiting = decisions.settle(waiting, scores.ravel(), stage, scorer.thresholds)
+            waiting = np.array([n for n in waiting if features.keys() >= set(sides[n])], int)
+            waiting = self._settle(decisions, waiting, stage, sides, features)
         return [
             _verdict(decisions, n) if decisions.stage[n] >= 0 else None for n in range(len(sides))
         ]
@@ -172,12 +184,51 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.folder}>"
 
+    @property
+    def missing_guard(self) -> str | None:
+        """If it has thresholds and no guard, what must be said."""
+        if all(stage.guard for stage in self.scorers):
+            return None
+        far, folder = self.calibration.get("false_accept_rate"), shlex.quote(str(self.folder))
+        options = [
+            f"--scorer {self.scorers[-1].scorer.name}",
+            "--mirror" if self.mirror else "--no-mirror",
+        ]
+        options += [f"--far {far}"] if far else []
+        options += [f"--loss {loss}"] if (loss := self.calibration.get("loss")) else []
+        return (
+            f"{self.folder} was calibrated by version 0.2.0, without a guard against poor photos, "
+            "so it gives no verdict. Calibrate it again on people whom it has not seen: "
+            f"patchface calibrate {folder} --data PEOPLE {' '.join(options)} --out {folder}"
+        )
+
+    def _settle(
+        self,
+        decisions: Decisions,
+        waiting: np.ndarray,
+        stage: int,
+        sides: Sequence[tuple[K, K]],
+        features: Mapping[K, np.ndarray],
+    ) -> np.ndarray:
+        """One stage's decisions. Each face and pair is computed alone, so no batch changes it."""
+        scorer, pairs = self.scorers[stage], [sides[n] for n in waiting]
+        point = cache(lambda face: scorer.point(features[face]))
+        scores = np.array([scorer.compare(point(a), point(b))[0] for a, b in pairs])
+        bars = np.full(len(pairs), -np.inf)
+        if guard := scorer.guard:
+            guard_point = cache(lambda face: guard.points(features[face][None]))
+            for n in np.flatnonzero(scores >= scorer.thresholds.accept):
+                bars[n] = guard.compare(*map(guard_point, pairs[n]))[0]
+        return decisions.settle(waiting, scores, stage, scorer.thresholds, bars)
+
     def _prepare_verdicts(self) -> None:
         if not self.scorers:
             raise InputError(
                 f"{self.folder} has no threshold, so it gives no verdict. Fit one with "
                 f"{command('calibrate')}, on people whom it has not seen."
             )
+        if refusal := self.missing_guard:
+            raise InputError(refusal)
         if not self._has_warned:
             self._has_warned = True
             for warning in (*self.notes, *self.caveats):
@@ -204,4 +255,6 @@ def _is_optional(missing: str, lenient: str) -> bool:
 def _verdict(decisions: Decisions, pair: int) -> Verdict:
     score, threshold = float(decisions.scores[pair]), float(decisions.thresholds[pair])
     stage = int(decisions.stage[pair]) + 1
+    if decisions.unsure[pair]:
+        return Verdict("unsure", score, threshold, stage, _POOR)
     return Verdict("same" if score >= threshold else "different", score, threshold, stage)

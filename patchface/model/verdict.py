@@ -8,11 +8,13 @@ from typing import Literal
 class Verdict:
     """True in an `if` only for the same person."""
 
-    outcome: Literal["same", "different"]
+    outcome: Literal["same", "different", "unsure"]
     score: float
     threshold: float
     stage: int
     """The stage that decided, from 1."""
+    reason: str | None = None
+    """Why it is unsure."""
 
     @property
     def same(self) -> bool:
@@ -22,6 +24,7 @@ class Verdict:
         return self.same
 
     def __str__(self) -> str:
-        side = "at or above" if self.same else "below"
+        side = "below" if self.outcome == "different" else "at or above"
         comparison = f"{self.score:.4g} is {side} {self.threshold:.4g}"
-        return f"{self.outcome}: the score {comparison} (stage {self.stage})"
+        line = f"{self.outcome}: the score {comparison} (stage {self.stage})"
+        return f"{line}. {self.reason}" if self.reason else line

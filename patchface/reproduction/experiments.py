@@ -2,7 +2,7 @@
 
 from patchface.evaluation.benchmark import held_out_benchmark
 from patchface.evaluation.subsets import measured_subsets
-from patchface.model.folder import load
+from patchface.model.loading import load
 from patchface.reproduction.benchmarks import Benchmarks
 from patchface.reproduction.paper_tables import CASCADE, YTF, Results, combined_name, finetuned_name
 from patchface.reproduction.patch_study import PatchStudy

@@ -1,14 +1,17 @@
 """The step of a run that calibrates its model."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from patchface.calibration.calibrate import fit
 from patchface.calibration.people import LabelledPhotos
 from patchface.eval.scoring.fitting import ScorerSettings
+from patchface.evaluation.benchmark import Benchmark
 from patchface.files.errors import InputError
 from patchface.inference.network import MANIFEST, Stages
-from patchface.model.folder import load, save_model
+from patchface.model.folder import save_model
+from patchface.model.loading import load
 from patchface.model.model import Model
 from patchface.training.net_run import RunContext
 
@@ -25,9 +28,17 @@ def calibrated(
     inputs = {"networks": model.digest}
     if not (record.is_done(folder, inputs) and (folder / MANIFEST).exists()):
         if not _is_calibrated(model):  # one that the user has fitted is not replaced
-            save_model(fit(model, people, settings), folder)
+            save_model(fit(model, people, settings, is_own=True), folder)
         record.finish(folder, inputs)
     return load(folder, runtime=runtime)
+
+
+def unseen_by(model: Model, people: LabelledPhotos, benchmark: Benchmark) -> Benchmark:
+    """The benchmark, with a warning unless it was these other people who calibrated the model."""
+    if model.calibration.get("people_digest") == people.people_digest:
+        return benchmark
+    warning = f"{model.folder} was calibrated apart from this run, and may have seen these people."
+    return replace(benchmark, warning=warning)
 
 
 def _is_calibrated(model: Model) -> bool:

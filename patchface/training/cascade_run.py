@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from patchface.gen.settings import Settings
 from patchface.inference.cache import cached_embeddings
 from patchface.inference.network import Network
 from patchface.model.model import Model
-from patchface.training.calibrating import calibrated
+from patchface.training.calibrating import calibrated, unseen_by
 from patchface.training.net_run import NetRun, RunContext, set_up_all
 
 log = logging.getLogger(__name__)
@@ -96,10 +96,7 @@ class CascadeRun:
         model = calibrated(
             self.context, self.root / "model", stages, people, ScorerSettings(FIRST.scorer)
         )
-        if model.calibration.get("people_digest") != people.people_digest:
-            note = f"{model.folder} was calibrated again by hand, and may have seen these people."
-            benchmark = replace(benchmark, notes=[note])
-        return model, benchmark
+        return model, unseen_by(model, people, benchmark)
 
     def _select(self, networks: Sequence[Network], people: LabelledPhotos) -> list[int]:
         record, runtime = self.context.record, self.context.trainer.runtime

@@ -17,7 +17,7 @@ from patchface.gen.settings import Targets
 from patchface.inference.cache import cached_embeddings
 from patchface.inference.embedding import Embedder
 from patchface.inference.runtime import Runtime
-from patchface.model.folder import load
+from patchface.model.loading import load
 from patchface.model.model import Model
 
 log = logging.getLogger(__name__)

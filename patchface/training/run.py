@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from patchface.calibration.calibrate import FEW_PEOPLE
 from patchface.calibration.people import LabelledPhotos
 from patchface.eval.report.report import Report
-from patchface.eval.scoring.calibration import people_needed
+from patchface.eval.scoring.diagnosis import IndistinctError
 from patchface.eval.scoring.fitting import ScorerSettings
-from patchface.evaluation.benchmark import held_out_benchmark
+from patchface.evaluation.benchmark import Benchmark, held_out_benchmark
 from patchface.evaluation.evaluate import evaluate_held_out
+from patchface.faces.datasets.aligned_set import split_people
 from patchface.faces.datasets.listing import is_flat
 from patchface.faces.patches import CANDIDATES
 from patchface.faces.reader import FaceFinder
@@ -19,11 +21,11 @@ from patchface.files.errors import InputError
 from patchface.files.naming import command
 from patchface.gen.architectures import find_architecture
 from patchface.gen.settings import Settings
-from patchface.model.folder import load
+from patchface.model.loading import load
 from patchface.model.model import Model
 from patchface.preparation.prepare import SAMPLE, Preparation
 from patchface.training import cascade_run, sample
-from patchface.training.calibrating import calibrated
+from patchface.training.calibrating import calibrated, unseen_by
 from patchface.training.cascade_run import CascadeRun
 from patchface.training.distillation import open_teacher
 from patchface.training.net_run import NetRun, RunContext, set_up_all
@@ -59,6 +61,7 @@ def run(
     keep: int = cascade_run.KEPT,
     restart: bool = False,
     allow_removals: bool = False,
+    mistakes: bool = False,
 ) -> Run:
     """Prepare, generate, train, calibrate, and report on held-out people.
 
@@ -111,33 +114,35 @@ def run(
             else:
                 job = NetRun(context, design, settings, faces, root, teacher=tutor)
             job.check()
-        report = _run_net(job) if isinstance(job, NetRun) else _run_cascade(job)
+        model, benchmark = _run_net(job) if isinstance(job, NetRun) else job.train()
+        report = benchmark and evaluate_held_out(
+            model, benchmark, root / "report", mistakes=mistakes
+        )
     return Run(load(root / "model", runtime=trainer.runtime, detector=detector), report)
 
 
-def _run_cascade(cascade: CascadeRun) -> Report:
-    model, unseen = cascade.train()
-    return evaluate_held_out(model, unseen, None, cascade.root / "report")
-
-
-def _run_net(net: NetRun) -> Report | None:
+def _run_net(net: NetRun) -> tuple[Model, Benchmark | None]:
     set_up_all([net])
     network, faces = net.train(), net.faces
+    bare = Model(network.folder, ((network,),), net.context.trainer.runtime)
     if not (held_out := faces.held_out()):
         log.warning(
             "There is no threshold and no report, since %s holds nobody out. %s fits one on other "
             "people.",
             *(faces.root, command("calibrate")),
         )
-        return None
-    settings = ScorerSettings(net.design.scorer)
-    if faces.held_out_people < people_needed(settings):
-        settings = ScorerSettings("cosine")
-    people = LabelledPhotos.stored(faces, held_out)
-    model = calibrated(net.context, network.folder, ((network,),), people, settings)
-    # These people calibrated the model, so its report fits a scorer afresh for each fold.
-    benchmark, refitted = held_out_benchmark(faces, held_out), ScorerSettings("pca-cosine")
-    return evaluate_held_out(model, benchmark, refitted, net.root / "report")
+        return bare, None
+    # Few people can neither fit a scorer that beats the cosine, nor spare any for the report.
+    spared = faces.held_out_people // 4
+    are_many = faces.held_out_people - spared >= FEW_PEOPLE
+    fitting, reported = split_people(held_out, spared) if are_many else (held_out, held_out)
+    settings = ScorerSettings(net.design.scorer if are_many else "cosine")
+    people, benchmark = LabelledPhotos.stored(faces, fitting), held_out_benchmark(faces, reported)
+    try:
+        model = calibrated(net.context, bare.folder, bare.stages, people, settings)
+    except IndistinctError as error:
+        return bare, replace(benchmark, notes=[str(error)])
+    return model, unseen_by(model, people, benchmark)
 
 
 def _announce(name: str, data: StrPath | None, root: Path, training: str) -> None:
@@ -145,7 +150,7 @@ def _announce(name: str, data: StrPath | None, root: Path, training: str) -> Non
         log.info("No data was named, so this is a sample of %s, which takes minutes.", name)
         log.info("It shows the pipeline and does not give a usable model; for one, set DATA.")
     log.info(
-        "In %s it will: align %s; %s; calibrate; and report on people it has not seen. Stop it at "
+        "In %s it will: align %s; %s; calibrate; and report on held-out people. Stop it at "
         "any time: the same command continues.",
         *(root, data or "the ORL faces", training),
     )

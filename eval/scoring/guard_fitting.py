@@ -1,0 +1,110 @@
+"""Fitting a guard, from good faces and from poor versions of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from patchface.eval.metrics import threshold_at
+from patchface.eval.pairs import Pairs
+from patchface.eval.scoring.guard import Directions, Guard
+from patchface.eval.scoring.logistic import fit_logistic
+from patchface.eval.scoring.scorers import unit
+
+_FOLDS = 5
+_LEAST_SHRINKAGE = 0.2
+_LEAST_SPREAD = 0.02
+"""Of the logarithm of a length. That of a net which normalises its output is mere rounding."""
+_LEAST_PAIRS = 20
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """(N, D) features, and the group of each: its person if it is good, its condition if poor."""
+
+    features: np.ndarray
+    groups: np.ndarray
+
+    @property
+    def folds(self) -> np.ndarray:
+        numbers = np.unique(self.groups, return_inverse=True)[1]
+        return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers] % _FOLDS
+
+    @property
+    def pairs(self) -> Pairs:
+        """All those within a group. No group is in two folds."""
+        members = [np.flatnonzero(self.groups == group) for group in np.unique(self.groups)]
+        first, second = np.hstack([x[np.array(np.triu_indices(len(x), 1))] for x in members])
+        return Pairs(first, second, np.ones(len(first), bool), self.folds[first])
+
+
+def fit_guard(
+    good: Grouped,
+    poor: Grouped,
+    widths: Sequence[int],
+    views: int,
+    score: Callable[[np.ndarray, Pairs], np.ndarray],
+    threshold: float,
+    rate: float,
+) -> Guard:
+    """A guard that leaves a share `rate` of poor impostor pairs at or above `threshold`.
+
+    Each pair is judged without its own person or condition, as a new one would be.
+    """
+    directions = _directions(good.features, widths, views)
+    good_rows, poor_rows = directions(good.features)[0], directions(poor.features)[0]
+
+    def unweighted(faces: np.ndarray, conditions: np.ndarray) -> Guard:
+        kept = np.unique(poor.groups[conditions])
+        centres = unit(np.array([poor_rows[poor.groups == x].mean(axis=0) for x in kept]))
+        filters = _filters(good_rows[faces], centres)
+        return Guard(directions, centres, filters, np.zeros(3), np.zeros(()))
+
+    folds, pairs = (good.folds, poor.folds), (good.pairs, poor.pairs)
+    signs = [np.empty((len(x.first), 3)) for x in pairs]
+    for fold in range(_FOLDS):
+        guard = unweighted(folds[0] != fold, folds[1] != fold)
+        for faces, among, found in zip((good, poor), pairs, signs, strict=True):
+            chosen, points = among[among.fold == fold], guard.points(faces.features)
+            found[among.fold == fold] = guard.signs(points[chosen.first], points[chosen.second])
+
+    scores = [score(faces.features, x) for faces, x in zip((good, poor), pairs, strict=True)]
+    weights = _weights(scores, signs, threshold)
+    excess = scores[1] - signs[1] @ weights
+    # However few of these pairs pass, poorer ones will come, so some of the worst set the bar.
+    rivals = scores[1] >= min(threshold, np.sort(scores[1])[-_LEAST_PAIRS:][0])
+    offset = threshold_at(excess[rivals], min(rate / rivals.mean(), 0.5))
+    whole = unweighted(folds[0] >= 0, folds[1] >= 0)
+    return replace(whole, weights=weights, offset=np.array(offset))
+
+
+def _directions(features: np.ndarray, widths: Sequence[int], views: int) -> Directions:
+    blank = Directions(np.array(widths), np.array(views), np.zeros(0), np.zeros(0))
+    rows, lengths = blank.raw(features)
+    spread = np.maximum(lengths.std(axis=0), _LEAST_SPREAD)
+    return replace(blank, mean=rows.mean(axis=0), lengths=np.array([lengths.mean(axis=0), spread]))
+
+
+def _filters(good: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Σ⁻¹ c / √(cᵀ Σ⁻¹ c) for each centre c, where Σ is the shrunken covariance of `good`."""
+    count, size = good.shape
+    shrinkage = max(size / (size + count), _LEAST_SHRINKAGE)
+    rows, ridge = good * np.sqrt((1 - shrinkage) / count), shrinkage / size
+    if size <= count:
+        solved = np.linalg.solve(rows.T @ rows + ridge * np.eye(size), centres.T).T
+    else:  # by Woodbury's identity
+        inner = np.linalg.solve(rows @ rows.T + ridge * np.eye(count), rows @ centres.T)
+        solved = (centres - inner.T @ rows) / ridge
+    spread = np.sqrt(np.maximum((solved * centres).sum(axis=1, keepdims=True), 1e-12))
+    return (solved / spread).astype(np.float32)
+
+
+def _weights(scores: list[np.ndarray], signs: list[np.ndarray], threshold: float) -> np.ndarray:
+    """What each sign is worth in score, in telling good genuine pairs from poor impostor pairs."""
+    rows = []
+    for values, found in zip(scores, signs, strict=True):
+        passing = values >= min(threshold, np.sort(values)[-_LEAST_PAIRS:][0])
+        rows.append(np.column_stack([values, -found])[passing])
+    is_genuine = np.arange(len(rows[0]) + len(rows[1])) < len(rows[0])
+    weights = fit_logistic(np.vstack(rows), is_genuine)[0]
+    return weights[1:] / weights[0]
