@@ -34,7 +34,7 @@ def _dark(image: np.ndarray, _: Face, random: Generator) -> np.ndarray:
 
 
 def _mask(image: np.ndarray, face: Face, _: Generator) -> np.ndarray:
-    (x, _y), (left, top, width, height) = face.landmarks[2], face.box
+    x, (left, top, width, height) = face.landmarks[2, 0], face.box
     bridge = (face.landmarks[:2, 1].mean() + face.landmarks[2, 1]) / 2
     cheek, chin = bridge + height / 10, top + height
     corners = [(left, cheek), (x, bridge), (left + width, cheek)]
@@ -52,6 +52,12 @@ def _mask_and_sunglasses(image: np.ndarray, face: Face, random: Generator) -> np
 def shrunk(side: float, image: np.ndarray, face: Face, *_: object) -> np.ndarray:
     zoom = side / face.side
     return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+
+
+def tiny_crop(image: np.ndarray, face: Face, _: Generator) -> np.ndarray:
+    side = round(1.2 * face.side)
+    crop = cv2.getRectSubPix(image, (side, side), face.centre.tolist())
+    return cv2.resize(crop, (24, 24), interpolation=cv2.INTER_AREA)
 
 
 def _shrunk_and_enlarged(image: np.ndarray, face: Face, _: Generator) -> np.ndarray:
@@ -104,6 +110,33 @@ def _painted(image: np.ndarray, *_: object) -> np.ndarray:
     return cv2.medianBlur(image, 15) // 32 * 32 + 16
 
 
+def _solarised(image: np.ndarray, *_: object) -> np.ndarray:
+    return np.where(image < 128, image, 255 - image) * 2.0
+
+
+def _false_colours(image: np.ndarray, *_: object) -> np.ndarray:
+    return cv2.applyColorMap(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLORMAP_INFERNO)
+
+
+def _line_drawing(image: np.ndarray, *_: object) -> np.ndarray:
+    return cv2.cvtColor(255 - cv2.Canny(image, 40, 100), cv2.COLOR_GRAY2BGR)
+
+
+def _scrambled(image: np.ndarray, _: Face, random: Generator) -> np.ndarray:
+    blocks = random.integers(-7, 8, (2, len(image) // 16 + 1, image.shape[1] // 16 + 1))
+    return _moved(image, blocks.repeat(16, 1).repeat(16, 2)[:, : len(image), : image.shape[1]])
+
+
+def _interlaced(image: np.ndarray, *_: object) -> np.ndarray:
+    image[::2] = np.roll(image[::2], 14, axis=1)
+    return image
+
+
+def _dust(image: np.ndarray, _: Face, random: Generator) -> np.ndarray:
+    chance = random.random(image.shape[:2])[..., None]
+    return np.where(chance < 0.08, 0, np.where(chance > 0.92, 255, image))
+
+
 FITTED_KINDS: dict[str, Spoiler] = {
     "Gaussian blur of σ 5": partial(_blur, 5),
     "Gaussian blur of σ 8": partial(_blur, 8),
@@ -114,17 +147,23 @@ FITTED_KINDS: dict[str, Spoiler] = {
     "Faces of 10 px, enlarged again": _shrunk_and_enlarged,
     "Tilted 45°": partial(rolled, 45),
     "Tilted 135°": partial(rolled, 135),
+    "Ripples": _ripples,
+    "A double image": _double_image,
+    "Squashed to 40% of the height": _stretched,
 }
-"""Of kinds that a guard is fitted on."""
+"""Like the faults that a guard is fitted on."""
 OTHER_KINDS: dict[str, Spoiler] = {
     "Frosted glass": _frosted_glass,
-    "Ripples": _ripples,
     "Newsprint": _newsprint,
-    "A double image": _double_image,
     "A negative": _negative,
-    "Squashed to 40% of the height": _stretched,
     "A watermark": _watermark,
     "Painted over": _painted,
+    "Solarised": _solarised,
+    "False colours": _false_colours,
+    "A line drawing": _line_drawing,
+    "Scrambled blocks": _scrambled,
+    "Interlaced movement": _interlaced,
+    "Dust": _dust,
 }
 MILD_KINDS: dict[str, Spoiler] = {
     "Gaussian blur of σ 2": partial(_blur, 2),

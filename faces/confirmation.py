@@ -15,9 +15,9 @@ import numpy as np
 from patchface.faces.face import Face
 from patchface.faces.yunet import Detector
 
-MIN_SCORE = 0.8
-"""Of the second look. Faces in masks reach it, and things that merely resemble faces do not."""
-
+_MIN_SCORE, _MIN_SCORE_AGAIN = 0.8, 0.7
+"""Most faces in masks reach the first, and things that merely resemble faces do not. The second
+will do for an upright face that reached the first at first sight."""
 _SURE, _NEARLY_UPRIGHT = 0.91, 0.9
 """YuNet gives the first only within some 25° of upright, and the second within some 40°."""
 _SURE_ROLL, _SURE_SIDE = 6, 48
@@ -56,13 +56,16 @@ def confirmed(hit: Face, image: np.ndarray, detector: Detector) -> Face | None:
     if is_clear and hit.score >= _SURE:
         return hit
     viewer = _Viewer(hit, image, detector)
-    looks = viewer.settle(hit, round(hit.roll / 90) * 90) if hit.score >= MIN_SCORE else []
+    looks = viewer.settle(hit, round(hit.roll / 90) * 90) if hit.score >= _MIN_SCORE else []
     if not any(look.face.score >= _NEARLY_UPRIGHT for look in looks) and (start := viewer.sweep()):
         looks += viewer.settle(start.face, start.roll)
     best = max(looks, key=lambda look: look.merit, default=None)
-    if best is None or best.face.score < MIN_SCORE:
+    if best is None:
         return None
-    if is_clear and abs(best.face.roll) <= _SLIGHT_ROLL and hit.score >= MIN_SCORE:
+    is_seen_twice = hit.score >= _MIN_SCORE and abs(best.face.roll) <= _SLIGHT_ROLL
+    if best.face.score < (_MIN_SCORE_AGAIN if is_seen_twice else _MIN_SCORE):
+        return None
+    if is_clear and is_seen_twice:
         return hit
     face = best.face
     is_sideways = round(face.roll / 90) % 2

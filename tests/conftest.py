@@ -19,6 +19,7 @@ def private_cache(tmp_path_factory):
     users = dict(os.environ)
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PATCHFACE_DETECTOR", raising=False)
+        patch.delenv("PATCHFACE_MODELS", raising=False)
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("CAFFE", "use the fixture `caffe`")
         patch.setenv("PATCHFACE_CACHE", str(tmp_path_factory.mktemp("cache")))

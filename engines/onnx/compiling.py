@@ -35,6 +35,8 @@ def requests_for(
     if precision == "rounded":
         settings["LP_TRANSFORMS_MODE"] = "NO"
     compiled = core().compile_model(model, "CPU", settings)
+    if callers > 1 and _computes_constants(compiled):
+        compiled = core().compile_model(model, "CPU", settings | {"NUM_STREAMS": 1})
     # OpenVINO's bindings set themselves up on first use, and deadlock if two threads get there
     # together. So each path through them is first taken alone.
     with _first_call:
@@ -44,3 +46,17 @@ def requests_for(
         request.get_input_tensor(0).data.sum()
         request.get_output_tensor(0).data.sum()
     return Pool(compiled.create_infer_request)
+
+
+def _computes_constants(compiled: Any) -> bool:
+    """Whether weights are still to be unpacked. OpenVINO 2026.5 shares such results among its
+    streams, and they then often come out wrong, with no error."""
+    constants = set()
+    for node in compiled.get_runtime_model().get_ordered_ops():
+        kind = node.get_rt_info()["layerType"].astype(str)
+        sources = [value.get_node().get_friendly_name() for value in node.input_values()]
+        if kind != "Input" and constants.issuperset(sources):
+            if kind not in ("Const", "Reshape", "Reorder"):
+                return True
+            constants.add(node.get_friendly_name())
+    return False

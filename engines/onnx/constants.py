@@ -33,7 +33,7 @@ def rebuilt(
 def with_float_weights(model: ModelProto) -> ModelProto:
     """If the model stores its weights as integers and computes in floats, with those floats.
 
-    Left to unpack them, OpenVINO 2026.5 gives SFace wrong embeddings on more than one stream.
+    It can then be quantised, and run on several streams.
     """
     kinds = {node.op_type for node in model.graph.node}
     if "DequantizeLinear" not in kinds or "QuantizeLinear" in kinds:

@@ -125,6 +125,15 @@ def decide(
     return decisions
 
 
+def decide_pairs(
+    stages: Sequence[CalibratedScorer], features: np.ndarray, pairs: Pairs
+) -> Decisions:
+    """A model's verdicts, from all of its networks' features."""
+    scores = [stage.score(features, pairs) for stage in stages]
+    bars = [stage.bars(features, pairs) for stage in stages]
+    return decide(scores, [stage.thresholds for stage in stages], bars)
+
+
 def learn_thresholds(
     scores: Sequence[np.ndarray], same: np.ndarray, loss: float = 0.0, far: float | None = None
 ) -> list[Thresholds]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from patchface.eval.report.report import Report
-from patchface.eval.scoring.cascade import decide
+from patchface.eval.scoring.cascade import decide_pairs
 from patchface.eval.scoring.fitting import PLAIN, ScorerSettings
 from patchface.evaluation.benchmark import Benchmark
 from patchface.evaluation.cascade import with_cascade
@@ -84,7 +84,9 @@ def assess(
         fixed = replace(outcome, thresholds=np.full(len(outcome.scores), own.thresholds.threshold))
         report = replace(report, outcomes={own.scorer.name: outcome, "at its own threshold": fixed})
     if settings is None:
-        report = _with_verdicts(report, model, benchmark, features)
+        warning = benchmark.warning or overlap_warning(model, benchmark.photos, benchmark.people)
+        decisions = decide_pairs(model.scorers, features, benchmark.pairs)
+        report = replace(report, decisions=decisions, warning=warning)
     if mistakes or report.cascade:
         picture = mistakes_picture(report, benchmark, model.networks[0].preprocessing.template)
         report = replace(report, pictures={**report.pictures, "mistakes": picture})
@@ -92,19 +94,6 @@ def assess(
         return report
     cosine = benchmark.fitted(ScorerSettings("cosine"), features, widths)
     return replace(report, outcomes={**report.outcomes, "cosine": cosine})
-
-
-def _with_verdicts(
-    report: Report, model: Model, benchmark: Benchmark, features: np.ndarray
-) -> Report:
-    """What the model says of each pair as it ships, by its own thresholds and guards."""
-    decisions = decide(
-        [stage.score(features, benchmark.pairs) for stage in model.scorers],
-        [stage.thresholds for stage in model.scorers],
-        [stage.bars(features, benchmark.pairs) for stage in model.scorers],
-    )
-    warning = benchmark.warning or overlap_warning(model, benchmark.photos, benchmark.people)
-    return replace(report, decisions=decisions, warning=warning)
 
 
 def _alignment(benchmark: Benchmark) -> str:

@@ -62,13 +62,17 @@ def test_an_export_has_all_that_a_verdict_needs(calibrated, some, crowd, tmp_pat
         for view in [batch, batch[..., ::-1]] if how["mirror"] else [batch]:
             features += session.run(None, {"data": view.copy()})
         scorer = onnxruntime.InferenceSession(base64.b64decode(metadata["patchface.scorer"]))
-        stages.append((how, scorer, np.hstack(features)))
+        guard = onnxruntime.InferenceSession(base64.b64decode(metadata["patchface.guard"]))
+        stages.append((how, scorer, guard, np.hstack(features)))
     for a, b in combinations(range(len(some)), 2):
-        for how, scorer, rows in stages:
-            score = scorer.run(None, {"a": rows[[a]], "b": rows[[b]]})[0].item()
-            if not how["reject"] <= score < how["accept"]:
+        for how, scorer, guard, rows in stages:
+            pair = {"a": rows[[a]], "b": rows[[b]]}
+            score, bar = (x.run(None, pair)[0].item() for x in (scorer, guard))
+            if not how["reject"] <= score < max(how["accept"], bar):
                 break
-        verdict = model.verify(some[a], some[b])
+        verdict, own = model.verify(some[a], some[b]), model.scorers[how["stage"] - 1].guard
+        assert bar == pytest.approx(own.compare(*map(own.points, pair.values()))[0], 1e-3, 1e-3)
+        assert verdict.same == (score >= max(how["accept"], bar))
         assert (how["stage"], score) == (verdict.stage, pytest.approx(verdict.score, 1e-3, 1e-3))
         assert verdict.threshold in (how["reject"], how["accept"])
 

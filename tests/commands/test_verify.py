@@ -59,7 +59,7 @@ def test_a_calibrated_model_gives_verdicts_on_the_command_line(nets, crowd, pair
         )
     assert (len(list(model.glob("*.npz"))), (model / "scorers-previous.npz").exists()) == (2, True)
     verdict = json.loads(cli("verify", model, *pairs[0], "--landmarks", crowd[1], "--json").stdout)
-    assert verdict.keys() == {"same", "outcome", "score", "threshold", "stage"}
+    assert verdict.keys() == {"same", "outcome", "score", "threshold", "stage", "reason"}
     assert (verdict["same"], verdict["stage"]) == (True, 1)
     assert cli("verify", model, *pairs[5], "--landmarks", crowd[1]).stdout.startswith("different")
 
@@ -137,7 +137,7 @@ def test_the_report_is_of_the_cascades_own_decisions(cascade, crowd, tmp_path):
     expected = first["milliseconds"] + second["share"] * second["milliseconds"]
     assert figures["mean_milliseconds"] == pytest.approx(expected)
     assert len(figures["table"]) == 5
-    assert (tmp_path / "out/report.html").read_text().count("data:image/png") == 3
+    assert (tmp_path / "out/report.html").read_text().count("data:image/png") == 4
 
     wide = patchface.evaluate_lfw(with_bounds(cascade, tmp_path / "wide", -1e9, 1e9), **options)
     assert (wide.outcome.scores == wide.outcomes["last stage alone"].scores).all()

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from patchface import InputError
-from patchface.faces.detection import detect_faces, find_face
+from patchface.faces.detection import benchmark_face, detect_faces, find_face
 from patchface.faces.images import NoFaceError, read_image
 from patchface.faces.yunet import Detector, detector_file, open_detector
 
@@ -14,7 +14,7 @@ def portraits(shared):
 
 
 def locate(yunet, image, choice="main"):
-    return find_face(image, open_detector(yunet, 1), choice, may_turn=True).landmarks
+    return find_face(image, open_detector(yunet, 1), choice).landmarks
 
 
 def test_the_faces_are_those_that_opencv_finds(yunet, portraits):
@@ -67,7 +67,7 @@ def test_a_turned_photo_gives_the_upright_face(yunet, portraits, turns, zoom):
     for portrait in portraits[:10]:
         upright = cv2.resize(portrait[:, 30:220], None, fx=zoom, fy=zoom)
         turned = np.rot90(upright, turns).copy()
-        face = find_face(turned, open_detector(yunet, 1), "main", may_turn=True)
+        face = find_face(turned, open_detector(yunet, 1), "main")
         landmarks = face.turned_back(turned, turns).landmarks
         assert np.abs(landmarks - locate(yunet, upright)).mean() < face.side / 30
 
@@ -82,3 +82,58 @@ def test_every_face_is_listed_once_in_the_pictures_own_pixels(yunet, portraits, 
     for face in faces:
         assert (np.abs(face.landmarks - face.centre) < face.size / 2).all()
         assert (face.box[3] > face.box[2]) == (not turns)
+
+
+def rolled(image, degrees):
+    matrix = cv2.getRotationMatrix2D((125, 125), degrees, 1)
+    return cv2.warpAffine(image, matrix, (250, 250)), matrix
+
+
+@pytest.mark.parametrize("degrees", [30, 45, 75, 135, 165, 210, 315])
+def test_a_rolled_face_gets_its_true_landmarks(yunet, portraits, degrees):
+    for portrait in portraits[:8]:
+        picture, matrix = rolled(portrait, degrees)
+        true = locate(yunet, portrait) @ matrix[:, :2].T + matrix[:, 2]
+        assert np.linalg.norm(locate(yunet, picture) - true, axis=1).mean() < 8
+
+
+def test_a_clear_upright_face_keeps_the_landmarks_that_benchmarks_give_it(yunet, portraits):
+    detector = open_detector(yunet, 1)
+    kept = [(locate(yunet, x) == benchmark_face(x, detector).landmarks).all() for x in portraits]
+    assert np.mean(kept) > 0.85
+
+
+def test_a_crop_of_24_pixels_has_a_face(yunet, portraits):
+    for portrait in portraits[:10]:
+        tiny = cv2.resize(portrait[55:199, 53:197], (24, 24), interpolation=cv2.INTER_AREA)
+        found = (locate(yunet, tiny) + 0.5) * 6 - 0.5 + (53, 55)
+        assert np.linalg.norm(found - locate(yunet, portrait), axis=1).mean() < 8
+
+
+def test_food_and_plants_have_no_face(yunet, shared):
+    detector = open_detector(yunet, 1)
+    things = [read_image(path) for path in sorted(shared.glob("no-faces/*"))]
+    assert sum(bool(detector(image)) for image in things) > 3  # the detector alone is fooled
+    for image in things:
+        assert detect_faces(image, detector) == []
+
+
+def test_faces_of_30_pixels_are_found_in_12_megapixels(yunet, portraits):
+    """Some lie across the edges of the tiles."""
+    picture = np.full((3000, 4000, 3), 120, "u1")
+    corners = [(x, y) for x in (10, 925, 985, 3900) for y in (10, 985, 2900)]
+    for (x, y), portrait in zip(corners, portraits, strict=False):
+        small = cv2.resize(portrait[40:210, 55:195], (42, 51), interpolation=cv2.INTER_AREA)
+        picture[y + 12 : y + 63, x + 17 : x + 59] = small
+    faces = detect_faces(picture, open_detector(yunet, 1))
+    assert len(faces) == 12
+    for corner in corners:
+        assert min(np.linalg.norm(face.centre - corner - 38) for face in faces) < 12
+
+
+def test_a_large_thing_does_not_hide_a_small_face(yunet, portraits, shared):
+    picture = cv2.resize(read_image(shared / "no-faces/bagel.jpg"), (2400, 1800))
+    detector = open_detector(yunet, 1)
+    picture[100:200, 100:200] = cv2.resize(portraits[0], (100, 100), interpolation=cv2.INTER_AREA)
+    assert benchmark_face(picture, detector).side > 200  # the bagel
+    assert np.abs(find_face(picture, detector, "dominant").centre - 150).max() < 12

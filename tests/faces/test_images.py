@@ -1,4 +1,5 @@
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -34,7 +35,15 @@ def difference(path, expected=BGR):
 
 @pytest.mark.parametrize(
     ("name", "mode"),
-    [("a.JPG", "RGB"), ("a.jpg", "CMYK"), ("a.png", "RGBA"), ("a.gif", "RGB"), ("a.webp", "RGB")],
+    [
+        ("a.JPG", "RGB"),
+        ("a.jpg", "CMYK"),
+        ("a.png", "RGBA"),
+        ("a.gif", "RGB"),
+        ("a.webp", "RGB"),
+        ("a.avif", "RGB"),
+        ("a.pnm", "RGB"),
+    ],
 )
 def test_every_form_gives_the_same_picture(name, mode, tmp_path):
     PICTURE.convert(mode).save(tmp_path / name)
@@ -56,7 +65,31 @@ def test_exif_orientation_is_applied(orientation, tmp_path):
     assert difference(tmp_path / "a.jpg") < 6
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_heic_is_read_upright(orientation, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored = PICTURE.transpose(Image.Transpose.ROTATE_90) if orientation == 6 else PICTURE
+    heic = pillow_heif.from_bytes("RGB", stored.size, stored.tobytes())
+    heic.save(path := tmp_path / "a.HEIC", quality=90, exif=exif.tobytes())
+    assert difference(path) < 6
+    path.write_bytes(path.read_bytes()[:-900])
+    with pytest.raises(ImageError, match=r"a\.HEIC"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("how", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_and_no_more(how, tmp_path):
+    PICTURE.save(path := tmp_path / "a.jpg", **how)
+    content = path.read_bytes()
+    assert (read_image(content[:-2]) == read_image(content)).all()
+    cuts = [len(content) - 100, len(content) // 2, content.rfind(b"\xff\xd3")]
+    for end in (x for x in cuts if x > 0):
+        with pytest.raises(ImageError, match="truncated"):
+            read_image(content[:end])
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.avif"])
 @pytest.mark.parametrize("kept", [0, 0.02, 0.9])
 def test_a_truncated_file_is_not_half_read(name, kept, tmp_path):
     PICTURE.save(path := tmp_path / name)

@@ -2,16 +2,20 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import patchface
+from patchface.eval.pairs import Pairs
+from patchface.eval.scoring.cascade import decide_pairs
 
-from support import ROOT, contents, draw_photos
+from support import ROOT, cli, contents, draw_photos
 
 RELEASE = "c886ca2"
 PARTS = ("engines", "eval", "faces", "files", "gen", "nets", "prototxt_templates", "pylayers")
@@ -48,12 +52,31 @@ def copy(written, tmp_path, monkeypatch):
     assert contents(written) == before
 
 
-def test_models_and_cascades_give_the_same_verdicts(copy):
+def test_models_and_cascades_give_the_same_scores(copy):
     photos = sorted(Path("photos").glob("person[01]/*"))
+    pairs = Pairs(np.zeros(3, int), np.arange(1, 4), np.zeros(3), np.zeros(3))
     for name, expected in json.loads(Path("verdicts.json").read_text()).items():
         model = patchface.load(name, landmarks="landmarks.txt")
-        found = model.verify_pairs((photos[0], x) for x in photos[1:])
-        assert [[x.same, x.score, x.threshold, x.stage] for x in found] == expected
+        found = decide_pairs(model.scorers, model.embed(photos), pairs)
+        same, scores, thresholds, stages = map(list, zip(*expected, strict=True))
+        assert found.scores == pytest.approx(scores, rel=1e-4, abs=1e-4)
+        assert [x.tolist() for x in (found.same, found.thresholds, found.stage + 1)] == [
+            same,
+            thresholds,
+            stages,
+        ]
+
+
+@pytest.mark.parametrize("name", ["single", "cascade"])
+def test_a_model_without_a_guard_names_the_command_that_gives_it_one(name, copy):
+    photos, faces = sorted(Path("photos").glob("person0/*")), ("--landmarks", "landmarks.txt")
+    before = patchface.load(name, landmarks="landmarks.txt")
+    with pytest.raises(patchface.InputError, match="without a guard"):
+        before.compare(*before.embed(photos))
+    refusal = cli("verify", name, *photos, *faces, status=2).stderr
+    cli(*shlex.split(refusal.rpartition(": patchface ")[2].replace("PEOPLE", "photos")), *faces)
+    assert cli("verify", name, *photos, *faces).stdout.startswith("same")
+    assert patchface.load(name).scorers[-1].scorer.name == before.scorers[-1].scorer.name
 
 
 def test_an_aligned_set_is_not_aligned_again(copy):
