@@ -1,4 +1,4 @@
-"""`make poor-photos`: how often models call strangers the same, on poor versions of LFW's photos."""
+"""`make poor-photos`: how often strangers are the same, in poor versions of LFW's photos."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -210,9 +210,8 @@ def _in_a_crowd(subjects: Subjects, side: int) -> list[Face | None]:
         picture[top : top + len(small), left : left + len(small)] = small
         centres.append(np.array([left, top]) + len(small) / 2)
     faces = [replace(face, image=picture) for face in detect_faces(picture, _FINDER.yunet)]
-    nearest = [min(faces, key=lambda x, at=at: np.linalg.norm(x.centre - at)) for at in centres]
-    near = zip(nearest, centres, strict=True)
-    return [face if np.linalg.norm(face.centre - at) < side / 2 else None for face, at in near]
+    distances = np.linalg.norm(np.array(centres)[:, None] - [x.centre for x in faces], axis=2)
+    return [faces[row.argmin()] if row.min() < side / 2 else None for row in distances]
 
 
 typer.run(main)

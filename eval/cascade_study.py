@@ -41,6 +41,8 @@ class CascadeStudy:
     milliseconds: Sequence[float]
     """For a face through the nets that each stage adds."""
     table: Sequence[TableRow]
+    settled_by: np.ndarray
+    """The stage that gives each pair's verdict, once the guards have passed unsure pairs on."""
 
     @cached_property
     def decisions(self) -> Decisions:
@@ -59,7 +61,7 @@ class CascadeStudy:
     @property
     def mean_milliseconds(self) -> float:
         """For a face of the mean pair, which pays for each stage that it reaches."""
-        return float(np.cumsum(self.milliseconds)[self.decisions.stage].mean())
+        return float(np.cumsum(self.milliseconds)[self.settled_by].mean())
 
     def sweep(self, stage: int) -> Sweep:
         learned, scores = self.thresholds[stage], self.scores[stage]
@@ -90,7 +92,7 @@ class CascadeStudy:
         stages = [
             {
                 "stage": index + 1,
-                "share": float((self.decisions.stage == index).mean()),
+                "share": float((self.settled_by == index).mean()),
                 "accuracy": self.alone(index).accuracy,
                 "standard_error": self.alone(index).standard_error,
                 "milliseconds": self.milliseconds[index],

@@ -22,7 +22,7 @@ class Template:
         return math.dist(*self.points[:2])
 
 
-_DETECTORS_DIFFER = 0.12
+_DETECTORS_DIFFER = 0.2
 """By up to this share of the distance between the eyes, in where they put a face."""
 
 _SEETA = (

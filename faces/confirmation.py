@@ -18,10 +18,10 @@ from patchface.faces.yunet import Detector
 _MIN_SCORE, _MIN_SCORE_AGAIN = 0.8, 0.7
 """Most faces in masks reach the first, and things that merely resemble faces do not. The second
 will do for an upright face that reached the first at first sight."""
-_SURE, _NEARLY_UPRIGHT = 0.91, 0.9
+_SURE, _NEARLY_UPRIGHT = 0.92, 0.9
 """YuNet gives the first only within some 25° of upright, and the second within some 40°."""
-_SURE_ROLL, _SURE_SIDE = 6, 48
-_SLIGHT_ROLL, _SETTLED_ROLL = 15, 2.5
+_SURE_ROLL, _SURE_SIDE = 5, 48
+_SLIGHT_ROLL, _SETTLED_ROLL = 12, 2.5
 _ROLL_GAIN = 2
 """YuNet's landmarks show only a third to a half of a face's roll."""
 _ROLLS = range(0, 360, 30)
@@ -52,8 +52,8 @@ class _Look:
 
 def confirmed(hit: Face, image: np.ndarray, detector: Detector) -> Face | None:
     """The face with its true landmarks, or None if it is no face."""
-    is_clear = hit.side >= _SURE_SIDE and abs(hit.roll) <= _SURE_ROLL
-    if is_clear and hit.score >= _SURE:
+    is_large = hit.side >= _SURE_SIDE
+    if is_large and hit.score >= _SURE and abs(hit.roll) <= _SURE_ROLL:
         return hit
     viewer = _Viewer(hit, image, detector)
     looks = viewer.settle(hit, round(hit.roll / 90) * 90) if hit.score >= _MIN_SCORE else []
@@ -65,7 +65,7 @@ def confirmed(hit: Face, image: np.ndarray, detector: Detector) -> Face | None:
     is_seen_twice = hit.score >= _MIN_SCORE and abs(best.face.roll) <= _SLIGHT_ROLL
     if best.face.score < (_MIN_SCORE_AGAIN if is_seen_twice else _MIN_SCORE):
         return None
-    if is_clear and is_seen_twice:
+    if is_large and is_seen_twice and abs(hit.roll) <= _SLIGHT_ROLL:
         return hit
     face = best.face
     is_sideways = round(face.roll / 90) % 2
@@ -107,7 +107,7 @@ class _Viewer:
     def _seen(
         self, face: Face, views: Sequence[tuple[float, bool]], side: int, tile: int
     ) -> list[Face | None]:
-        """What the detector finds in the middle of each view: a roll, and whether it is mirrored."""
+        """The face in the middle of each view, which is a roll and whether it is mirrored."""
         middle, zoom = np.full(2, (tile - 1) / 2), side / face.side / self._zoom
         centre = (face.centre - self._corner + 0.5) * self._zoom - 0.5
         matrices = []

@@ -1,8 +1,8 @@
 """Poor versions of good faces, from which a guard learns what a network makes of poor photos.
 
-A *condition* is one or two faults with their strengths, drawn from its number. Faces of different people
-under one condition are poor in the same way. Lengths are in distances between the eyes, so that a
-condition means the same on every template.
+A *condition* is one or two faults with their strengths, drawn from its number. Faces of different
+people under one condition are poor in the same way. Lengths are in distances between the eyes, so
+that a condition means the same on every template.
 """
 
 from collections.abc import Callable
@@ -82,7 +82,8 @@ def _oval(image: np.ndarray, at: np.ndarray, size: np.ndarray, colour: list[floa
 
 
 def _mask(image: np.ndarray, s: _Setting) -> np.ndarray:
-    at = s.points[3:].mean(axis=0) + (0, s.shared.uniform(-0.15, 0.15) * s.unit)
+    at = s.points[3:].mean(axis=0)
+    at[1] += s.shared.uniform(-0.15, 0.15) * s.unit
     return _oval(image, at, s.shared.uniform((1.9, 1.4), (2.8, 2)) * s.unit, s.colour())
 
 
@@ -154,7 +155,8 @@ def _shaken(image: np.ndarray, s: _Setting) -> np.ndarray:
 
 def _distorted(image: np.ndarray, s: _Setting) -> np.ndarray:
     """By a wrong aspect ratio, or by something that is not flat."""
-    grid, middle = np.indices(image.shape[:2])[::-1].transpose(1, 2, 0), s.points.mean(axis=0)
+    grid = np.indices(image.shape[:2], float)[::-1].transpose(1, 2, 0)
+    middle = s.points.mean(axis=0)
     if s.shared.integers(2):
         stretch = s.between(1.2, 1.7) ** s.shared.choice([-1, 1])
         grid = middle + (grid - middle) * (1 / stretch, stretch)

@@ -102,8 +102,8 @@ class _Search:
     def scan(self, level: _Level, turns: int) -> None:
         if level not in self._pictures:
             picture = zoomed(self._image, level.zoom)
-            if level.margin and picture.size:
-                picture = cv2.copyMakeBorder(picture, *[level.margin] * 4, cv2.BORDER_CONSTANT)
+            if (edge := level.margin) and picture.size:
+                picture = cv2.copyMakeBorder(picture, edge, edge, edge, edge, cv2.BORDER_CONSTANT)
             self._pictures[level] = picture
         picture, ways_up = self._pictures[level], {round(x.roll / 90) % 4 for x in self.faces}
         if picture.size > 3 * _PIXELS_TO_TURN and turns not in {0, *ways_up}:

@@ -53,8 +53,9 @@ class PublishedFile:
                 file = hf_hub_download(self.repository, self.path, local_dir=scratch, token=False)
             except Exception as error:  # the client's errors have no common base
                 raise DownloadError(
-                    f"Could not download {self.title}: {type(error).__name__}. Fetch {self.address} "
-                    f"into {kept.parent}, or into a folder that PATCHFACE_MODELS names."
+                    f"Could not download {self.title}: {type(error).__name__}. Fetch "
+                    f"{self.address} into {kept.parent}, or into a folder that PATCHFACE_MODELS "
+                    "names."
                 ) from None
             check_download(Path(file), self.sha256, self.address)
             Path(file).replace(kept)

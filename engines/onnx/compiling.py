@@ -51,7 +51,7 @@ def requests_for(
 def _computes_constants(compiled: Any) -> bool:
     """Whether weights are still to be unpacked. OpenVINO 2026.5 shares such results among its
     streams, and they then often come out wrong, with no error."""
-    constants = set()
+    constants: set[str] = set()
     for node in compiled.get_runtime_model().get_ordered_ops():
         kind = node.get_rt_info()["layerType"].astype(str)
         sources = [value.get_node().get_friendly_name() for value in node.input_values()]

@@ -97,10 +97,8 @@ class Report:
             for name, x in self.outcomes.items()
         ]
         if self.decisions:
-            point = self.operating_point
-            lines.append(
-                f"  its verdicts are {point.accuracy:.2%} right: {point}, {self.unsure:,} pairs unsure"
-            )
+            point, unsure = self.operating_point, f"{self.unsure:,} pairs unsure"
+            lines.append(f"  its verdicts are {point.accuracy:.2%} right: {point}, {unsure}")
         lines += [
             f"  stage {x['stage']} settles {x['share']:.1%} of the pairs; alone it is "
             f"{x['accuracy']:.2%} accurate; its nets take {x['milliseconds']:.1f} ms"

@@ -76,17 +76,8 @@ def assess(
     if settings:
         outcome = benchmark.fitted(settings, features, widths)
         report = replace(report, outcomes={settings.name: outcome})
-    elif len(model.stages) > 1:
-        report = with_cascade(report, model, benchmark, features)
     else:
-        (own,) = model.scorers
-        outcome = benchmark.outcome(own.score(features, benchmark.pairs))
-        fixed = replace(outcome, thresholds=np.full(len(outcome.scores), own.thresholds.threshold))
-        report = replace(report, outcomes={own.scorer.name: outcome, "at its own threshold": fixed})
-    if settings is None:
-        warning = benchmark.warning or overlap_warning(model, benchmark.photos, benchmark.people)
-        decisions = decide_pairs(model.scorers, features, benchmark.pairs)
-        report = replace(report, decisions=decisions, warning=warning)
+        report = _as_it_ships(report, model, benchmark, features)
     if mistakes or report.cascade:
         picture = mistakes_picture(report, benchmark, model.networks[0].preprocessing.template)
         report = replace(report, pictures={**report.pictures, "mistakes": picture})
@@ -94,6 +85,20 @@ def assess(
         return report
     cosine = benchmark.fitted(ScorerSettings("cosine"), features, widths)
     return replace(report, outcomes={**report.outcomes, "cosine": cosine})
+
+
+def _as_it_ships(
+    report: Report, model: Model, benchmark: Benchmark, features: np.ndarray
+) -> Report:
+    warning = benchmark.warning or overlap_warning(model, benchmark.photos, benchmark.people)
+    decisions = decide_pairs(model.scorers, features, benchmark.pairs)
+    report = replace(report, decisions=decisions, warning=warning)
+    if len(model.stages) > 1:
+        return with_cascade(report, model, benchmark, features, decisions.stage)
+    outcome = benchmark.outcome(decisions.scores)
+    fixed = replace(outcome, thresholds=decisions.thresholds)
+    name = model.scorers[0].scorer.name
+    return replace(report, outcomes={name: outcome, "at its own threshold": fixed})
 
 
 def _alignment(benchmark: Benchmark) -> str:

@@ -160,7 +160,7 @@ def held_out_benchmark(aligned_set: AlignedSet, faces: Sequence[StoredFace]) -> 
     pairs = sample_pairs(people)
     used, index = np.unique([pairs.first, pairs.second], return_inverse=True)
     return Benchmark(
-        f"{len(set(people))} held-out people",
+        f"{len(set(people))} people it has not seen in training",
         stored_photos(aligned_set, [faces[n] for n in used]),
         replace(pairs, first=index[0], second=index[1]),
         {"protocol": "balanced pairs, in folds that share no person"},

@@ -15,7 +15,7 @@ from patchface.model.model import Model
 
 
 def with_cascade(
-    report: Report, model: Model, benchmark: Benchmark, features: np.ndarray
+    report: Report, model: Model, benchmark: Benchmark, features: np.ndarray, settled_by: np.ndarray
 ) -> Report:
     """`features` are every network's of every face, since each stage is also shown alone."""
     pairs, ends = benchmark.pairs, list(accumulate(map(len, model.stages)))
@@ -39,7 +39,8 @@ def with_cascade(
         table.append(row(f"Stage {number}", own.scorer.name, values, slice(end)))
 
     costs = [sum(times[start:end]) for start, end in pairwise([0, *ends])]
-    study = CascadeStudy(pairs, scores, [x.thresholds for x in model.scorers], costs, table)
+    thresholds = [x.thresholds for x in model.scorers]
+    study = CascadeStudy(pairs, scores, thresholds, costs, table, settled_by)
     sweeps = [study.sweep(stage) for stage in range(len(ends) - 1)]
     pictures = {"thresholds": thresholds_plot(sweeps)}
     outcomes = {"cascade": study.outcome(study.decisions), "last stage alone": study.alone(-1)}

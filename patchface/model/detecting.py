@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from patchface.faces.datasets.folders import gather_photos
 from patchface.faces.detection import detect_faces
 from patchface.faces.drawing import drawn
@@ -37,12 +39,11 @@ class Detections:
     """The photos that could not be read."""
 
     def save(self, path: Path) -> None:
-        rows = (
-            [photo, *(round(x, 1) for x in face.box), round(face.score, 3)]
-            + face.landmarks.round(1).ravel().tolist()
-            for photo, faces in self.faces.items()
-            for face in faces
-        )
+        rows = []
+        for photo, faces in self.faces.items():
+            for face in faces:
+                box, points = np.round(face.box, 1), face.landmarks.round(1).ravel()
+                rows.append([photo, *box.tolist(), round(face.score, 3), *points.tolist()])
         write_csv(path, _COLUMNS, rows)
 
     def __str__(self) -> str:

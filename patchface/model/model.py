@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 K = TypeVar("K")
 
 _POOR = (
-    "The faces are too poor for this model: blurred, dark, tiny or covered faces of strangers score "
-    "as high. A better photo of either may settle it."
+    "The faces are too poor for this model: blurred, dark, tiny or covered faces of strangers "
+    "score as high. A better photo of either may settle it."
 )
 _FEW_PHOTOS = 16
 """So many keep their crops between stages. More are decoded again, so that memory stays flat."""

@@ -115,9 +115,9 @@ def run(
                 job = NetRun(context, design, settings, faces, root, teacher=tutor)
             job.check()
         model, benchmark = _run_net(job) if isinstance(job, NetRun) else job.train()
-        report = benchmark and evaluate_held_out(
-            model, benchmark, root / "report", mistakes=mistakes
-        )
+        report = None
+        if benchmark:
+            report = evaluate_held_out(model, benchmark, root / "report", mistakes=mistakes)
     return Run(load(root / "model", runtime=trainer.runtime, detector=detector), report)
 
 

@@ -152,7 +152,7 @@ def group(shared, tmp_path_factory):
     )
     picture = np.zeros((400, 640, 3), "u1")
     picture[:, :280] = cv2.resize(large[25:225, 55:195], (280, 400))
-    picture[90:310, 280:434] = cv2.resize(small[25:225, 55:195], (154, 220))
+    picture[100:300, 280:420] = small[25:225, 55:195]
     cv2.imwrite(path := tmp_path_factory.mktemp("group") / "group.png", picture)
     return path
 

@@ -43,7 +43,8 @@ def test_faces_are_listed_and_drawn_and_no_photo_is_replaced(portraits, yunet, t
     assert (cv2.imread(folder / "b/=1.png") == tiles[0]).all()
     drawn = cv2.imread(folder / "a/=1.png.faces.jpg").astype(int)
     x, y, _, height = (round(float(cell)) for cell in rows[0][1:5])
-    assert drawn[y + height // 2, x, 1] > drawn[y + height // 2, x, 2] + 30  # the box is green
+    edge = drawn[y + height // 2, x - 1 : x + 2]
+    assert (edge[:, 1] - edge[:, 2]).max() > 30  # the box is green
     assert (folder / "b/=1.png.faces.jpg").exists()
     assert "broken.jpg" in cli("detect", folder / "broken.jpg", *options, status=2).stderr
 

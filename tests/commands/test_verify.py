@@ -129,8 +129,9 @@ def test_the_report_is_of_the_cascades_own_decisions(cascade, crowd, tmp_path):
     verdicts = patchface.load(model, landmarks=crowd[1]).verify_pairs(
         (crowd[0] / a, crowd[0] / b) for a, b in report.names
     )
-    assert report.outcome.scores == pytest.approx([x.score for x in verdicts], abs=1e-3)
-    assert report.outcome.thresholds.tolist() == [x.threshold for x in verdicts]
+    assert report.decisions.scores == pytest.approx([x.score for x in verdicts], abs=1e-3)
+    assert report.decisions.thresholds.tolist() == [x.threshold for x in verdicts]
+    assert report.decisions.same.tolist() == [x.same for x in verdicts]
     figures = json.loads((tmp_path / "out/report.json").read_text())
     first, second = figures["stages"]
     assert 0 < first["share"] == np.mean([x.stage == 1 for x in verdicts]) == 1 - second["share"]
