@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import cv2
 import numpy as np
 
 import patchface
 from benchmarks.bench import Bench, brief, in_new_process, seconds
 from benchmarks.cascade import calibrated
 from benchmarks.pages import Table
+from patchface.faces.images import read_image
 from patchface.faces.yunet import detector_file
 from patchface.files.tables import write_csv
 from patchface.files.writing import write_file
@@ -37,8 +39,9 @@ class Case:
 def tables(bench: Bench) -> list[Table]:
     rows = [["Command", "New process, s", "Peak memory, GB", "From Python, s"]]
     out, cache = bench.scratch / "out", bench.scratch / "cache"
+    sface = shutil.copytree(patchface.load("sface"), bench.scratch / "sface")
     with patch.dict(os.environ, PATCHFACE_DETECTOR=str(detector_file())):
-        for case in _cases(bench, out):
+        for case in _cases(bench, Path(sface), out):
 
             def afresh(keeps_cache: bool = case.cached) -> None:
                 for folder in [out] if keeps_cache else [out, cache]:
@@ -66,13 +69,21 @@ def _repeated(
     return sorted(results)[len(results) // 2]
 
 
-def _cases(bench: Bench, out: Path) -> Iterator[Case]:
+def _cases(bench: Bench, sface: Path, out: Path) -> Iterator[Case]:
     photos, lfw = bench.lfw.paths, bench.lfw.facts["images"]
     yield Case("`--help`", ["--help"])
     for name in ("mfm-facenet", "joint-res"):
         stages = ((bench.network(name),),)
         model = calibrated(bench.scratch / f"calibrated-{name}", stages, bench).folder
         yield from _on_a_model(name, model, photos, out)
+
+    yield _verify("sface", sface, photos)
+    phone = bench.scratch / "phone.jpg"
+    rows = [np.hstack([read_image(x) for x in photos[n : n + 4]]) for n in (0, 4, 8)]
+    cv2.imwrite(phone, cv2.resize(np.vstack(rows), (4000, 3000)))
+    for title, given in (("12 megapixels", [phone]), (f"{_SMALL} photos", photos[:_SMALL])):
+        detect = partial(patchface.detect, given, out=out / "x.csv")
+        yield Case(f"`detect`, {title}", ["detect", *given, "--out", out / "x.csv"], detect)
 
     small = bench.scratch / "calibrated-mfm-facenet"
     for count in (_SMALL, _LARGE):
@@ -91,9 +102,9 @@ def _cases(bench: Bench, out: Path) -> Iterator[Case]:
             partial(patchface.embed, small, folder, mirror=False, face="main", out=out / "x.npz"),
         )
         yield Case(
-            f"`calibrate`, {count:,} photos",
-            ["calibrate", small, "--data", listed, "--out", out],
-            partial(patchface.calibrate, small, listed, out),
+            f"`calibrate`, sface, {count:,} photos",
+            ["calibrate", sface, "--data", listed, "--out", out],
+            partial(patchface.calibrate, sface, listed, out),
         )
 
     command = [
@@ -115,11 +126,15 @@ def _cases(bench: Bench, out: Path) -> Iterator[Case]:
     yield from _on_lists(bench, small, out)
 
 
-def _on_a_model(name: str, model: Path, photos: list[Path], out: Path) -> Iterator[Case]:
+def _verify(name: str, model: Path, photos: list[Path]) -> Case:
     def verify() -> None:
         with patchface.load(model, face="central") as loaded:
             loaded.verify(photos[0], photos[1])
 
+    return Case(f"`verify`, {name}", ["verify", model, *photos[:2], "--face=central"], verify)
+
+
+def _on_a_model(name: str, model: Path, photos: list[Path], out: Path) -> Iterator[Case]:
     files = {"net": model / "deploy.prototxt", "weights": model / "weights.caffemodel"}
     template = ARCHITECTURES[name].template
     described: dict[str, Any] = {
@@ -142,7 +157,7 @@ def _on_a_model(name: str, model: Path, photos: list[Path], out: Path) -> Iterat
         ["export", model, "--out", out / "x.onnx"],
         partial(patchface.export, model, out / "x.onnx"),
     )
-    yield Case(f"`verify`, {name}", ["verify", model, *photos[:2], "--face=central"], verify)
+    yield _verify(name, model, photos)
 
 
 def _on_lists(bench: Bench, model: Path, out: Path) -> Iterator[Case]:

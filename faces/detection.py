@@ -58,11 +58,13 @@ def find_face(image: np.ndarray, detector: Detector, choice: Choice) -> Face:
     for level in _levels(image):
         search.scan(level, 0)
         leaders = search.leaders(choice)
-        if not leaders or abs(leaders[0].roll) > _ROLLED:
+        # A rolled rival of a fairly large face shows at the close-up's size, where turns are cheap.
+        may_have_rival = bool(level.margin) or _is_smaller(leaders, image, 1 / 8)
+        if may_have_rival or abs(leaders[0].roll) > _ROLLED:
             for turns in (1, 2, 3):
                 search.scan(level, turns)
             leaders = search.leaders(choice)
-        may_hide_close_up = not finest and _is_small(leaders, image)
+        may_hide_close_up = not finest and _is_smaller(leaders, image, 1 / 4)
         finest = max(finest, level.zoom)
         if leaders and leaders[0].side * finest >= _PLAIN_SIDE and not may_hide_close_up:
             break
@@ -187,8 +189,8 @@ def _leaders(faces: list[Face], image: np.ndarray, choice: Choice) -> list[Face]
     return [min(faces, key=lambda face: _off_centre(face, image))]
 
 
-def _is_small(faces: list[Face], image: np.ndarray) -> bool:
-    return all(face.side < max(image.shape[:2]) / 4 for face in faces)
+def _is_smaller(faces: list[Face], image: np.ndarray, share: float) -> bool:
+    return all(face.side < share * max(image.shape[:2]) for face in faces)
 
 
 def _overlap(face: Face, other: Face) -> bool:

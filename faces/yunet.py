@@ -51,7 +51,7 @@ def detector_file(named: StrPath | None = None) -> Path:
     except DownloadError as error:
         raise NoDetectorError(
             f"{error} Or name a YuNet ONNX file with {argument('detector')} or "
-            f"PATCHFACE_DETECTOR, or give {argument('landmarks')}."
+            f"PATCHFACE_DETECTOR. Faces can also be aligned from {argument('landmarks')}."
         ) from None
 
 

@@ -4,6 +4,7 @@ from unittest import mock
 import pytest
 
 import patchface
+from patchface.calibration import guarding
 from patchface.engines.caffe.build import find_caffe, is_available
 from patchface.eval.report import plots
 from patchface.eval.report.plots import training_plot
@@ -30,6 +31,13 @@ def private_cache(tmp_path_factory):
 def no_loss_plots():
     """A plot takes longer than most tests' training."""
     with mock.patch.object(plots, "training_plot", return_value=b""):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def small_guards():
+    """Degrading faces takes longer than the rest of a test's calibration."""
+    with mock.patch.object(guarding, "_MOST_CONDITIONS", 66):
         yield
 
 

@@ -121,8 +121,12 @@ class Report:
         shown, own = self.outcome, self.decisions
         if own:
             shown = replace(shown, scores=own.scores, thresholds=own.thresholds)
+        curves: dict[str, Outcome] = {}
+        for name, outcome in self.outcomes.items():
+            if not any(np.array_equal(outcome.scores, x.scores) for x in curves.values()):
+                curves[name] = outcome
         pictures = {
-            "roc": roc_plot(self.outcomes, point=self.operating_point),
+            "roc": roc_plot(curves, point=self.operating_point),
             "distributions": distributions_plot(shown),
             **self.pictures,
         }

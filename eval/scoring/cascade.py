@@ -7,11 +7,15 @@ import numpy as np
 
 from patchface.eval.metrics import cautious_threshold, threshold_at
 from patchface.eval.pairs import Pairs
-from patchface.eval.scoring.guard import Guard
+from patchface.eval.scoring.guard import Guard, OnFeatures
 from patchface.eval.scoring.scorers import Scorer
 
 NEGLIGIBLE_LOSS = 0.0002
 """What "no loss" is taken to mean: about one pair in a benchmark of LFW's size."""
+
+DEFAULT_FALSE_ACCEPTS, _AFFORDABLE = 0.0025, 0.025
+"""A wrong "same" is the worse mistake. So the most accurate threshold is raised to this rate, if
+that costs at most this share of the genuine pairs."""
 
 _CAUTION = 6
 """Other faces will reach further than these did, so bounds from n genuine pairs are widened by
@@ -69,7 +73,7 @@ class CalibratedScorer:
         """What the guard asks of each pair's score."""
         if self.guard is None:
             return np.full(len(pairs.first), -np.inf)
-        return pairs.scores(self.guard, self.guard.points(features))
+        return pairs.scores(OnFeatures(self.guard), features)
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,10 @@ def learn_thresholds(
         return threshold_at(stage[~same], rate)
 
     last = threshold(scores[-1], far and far * (1 - EARLY_FALSE_ACCEPTS * bool(early)))
+    if far is None:
+        strict, genuine = threshold(scores[-1], DEFAULT_FALSE_ACCEPTS), scores[-1][same]
+        if np.mean((last <= genuine) & (genuine < strict)) <= _AFFORDABLE:
+            last = max(last, strict)
     right = (scores[-1] >= last) == same
     learned = []
     for stage in scores[:-1]:

@@ -10,6 +10,8 @@ from patchface.files.errors import InputError
 
 _MAX_ERROR = 0.3
 """An equal error rate. On LFW, raw pixels and nets with the wrong scale reach about 0.35."""
+_MAX_ERROR_IF_OWN = 0.4
+"""A net that was trained here may be merely weak."""
 _COLLAPSED, _MAX_ERROR_IF_COLLAPSED = 0.9, 0.2
 _SPREAD_OUT, _CHANCE = 0.4, 0.55
 
@@ -43,10 +45,10 @@ def check_scores(roc: Roc, features: np.ndarray, *, is_own: bool) -> None:
     """`is_own` says that patchface trained the net, so that its preprocessing is right."""
     error = roc.equal_error_rate
     likeness = float(np.square(unit(features).mean(axis=0)).sum())  # the mean cosine of all pairs
-    is_collapsed = likeness > _COLLAPSED and not is_own
-    if error > (_MAX_ERROR_IF_COLLAPSED if is_collapsed else _MAX_ERROR):
-        finding = f"its equal error rate is {error:.0%}, and a coin's is 50%"
-        if is_own:
-            raise IndistinctError(finding, "training")
+    finding = f"its equal error rate is {error:.0%}, and a coin's is 50%"
+    if is_own and error > _MAX_ERROR_IF_OWN:
+        raise IndistinctError(finding, "training")
+    is_collapsed = likeness > _COLLAPSED
+    if not is_own and error > (_MAX_ERROR_IF_COLLAPSED if is_collapsed else _MAX_ERROR):
         looks_sound = likeness < _SPREAD_OUT or (roc.area < _CHANCE and not is_collapsed)
         raise IndistinctError(finding, "labels" if looks_sound else "preprocessing")

@@ -33,6 +33,10 @@ class Directions:
         shortfall = ((self.lengths[0] - lengths) / self.lengths[1]).mean(axis=1)
         return unit(directions - self.mean), np.maximum(shortfall - 1, 0)
 
+    def is_normalised(self, row: np.ndarray) -> bool:
+        """Whether an embedding has length 1, where this model's are far longer."""
+        return bool(abs(np.linalg.norm(row) - 1) < 1e-5 and self(row[None])[1][0] > 3)
+
     def raw(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each net's embedding at unit length, side by side, and (N, B) logarithms of lengths."""
         ends = np.cumsum(self.widths).tolist()
@@ -82,9 +86,6 @@ class Guard:
         """(N,) bars of points, row by row."""
         return (self.signs(a, b) * self.weights).sum(axis=1) + self.offset
 
-    def compare_all(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.array([self.compare(row[None], b) for row in a])
-
     def arrays(self) -> dict[str, np.ndarray]:
         """Everything, flat, for an .npz file."""
         flat = vars(self.directions) | vars(self)
@@ -94,3 +95,17 @@ class Guard:
     def from_arrays(cls, flat: dict[str, np.ndarray]) -> "Guard":
         directions = Directions(*(flat[field.name] for field in fields(Directions)))
         return cls(directions, *(flat[field.name] for field in fields(cls)[1:]))
+
+
+@dataclass(frozen=True)
+class OnFeatures:
+    """A guard that compares features, since the points of many videos would take gigabytes."""
+
+    guard: Guard
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return self.guard.compare(self.guard.points(a), self.guard.points(b))
+
+    def compare_all(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        others = self.guard.points(b)
+        return np.array([self.guard.compare(row[None], others) for row in self.guard.points(a)])

@@ -11,6 +11,11 @@ from patchface.eval.scoring.guard import Directions, Guard
 from patchface.eval.scoring.logistic import fit_logistic
 from patchface.eval.scoring.scorers import unit
 
+FEW_PEOPLE = 100
+
+_CAUTION = 5
+"""With fewer people, every centre has much the same people in it, and the fit flatters itself. So
+the bar is raised by about this over their number, in standard deviations of the poor scores."""
 _FOLDS = 5
 _LEAST_SHRINKAGE = 0.2
 _LEAST_SPREAD = 0.02
@@ -74,6 +79,8 @@ def fit_guard(
     # However few of these pairs pass, poorer ones will come, so some of the worst set the bar.
     rivals = scores[1] >= min(threshold, np.sort(scores[1])[-_LEAST_PAIRS:][0])
     offset = threshold_at(excess[rivals], min(rate / rivals.mean(), 0.5))
+    people = len(np.unique(good.groups))
+    offset += _CAUTION * max(1 / people - 1 / FEW_PEOPLE, 0) * scores[1].std()
     whole = unweighted(folds[0] >= 0, folds[1] >= 0)
     return replace(whole, weights=weights, offset=np.array(offset))
 

@@ -24,6 +24,8 @@ _SYSTEM_FOLDERS = {
     *("#snapshot", "@recently-snapshot", "system volume information", "lost+found"),
 }
 
+DRAWN = ".faces.jpg"
+"""Ends the name of a photo on which `detect` has drawn."""
 UNREAD_FORMAT = "its format cannot be read; save it as a JPEG"
 
 
@@ -42,7 +44,8 @@ def is_hidden(relative: Path) -> bool:
 
 def is_photo(relative: Path) -> bool:
     """Whether a file found inside a folder is one of the user's photos."""
-    return has_photo_suffix(relative.name) and not is_hidden(relative)
+    name = relative.name
+    return has_photo_suffix(name) and not (is_hidden(relative) or name.endswith(DRAWN))
 
 
 def gather_photos(given: Sequence[Path]) -> tuple[list[Path], list[Path]]:

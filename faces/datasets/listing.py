@@ -23,11 +23,10 @@ from patchface.files.tables import read_entries, read_table
 log = logging.getLogger(__name__)
 
 _PERSON_COLUMNS = {"person", "label", "identity", "class", "subject"}
-_SPLIT = re.compile(
-    r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval|gallery|probe|query)"
-    r"[-_ ]?(set|data|images|faces|\d*)",
-    re.IGNORECASE,
-)
+_SPLIT = re.compile(r"(?i)(?<![a-z])(train|test)(ing|set)?(?![a-z])")
+_PERHAPS_SPLIT = re.compile(r"(?i)(val|valid|validation|dev|eval|gallery|probe|query)\d*")
+"""Val and Dev are names too."""
+_MOST_SPLITS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,17 +115,19 @@ def _check_they_are_people(root: Path, photos: list[ListedPhoto]) -> None:
     inside: dict[str, set[str]] = defaultdict(set)
     for photo in photos:
         inside[photo.person].add(posixpath.dirname(photo.name))
-    splits = sorted(filter(_SPLIT.fullmatch, inside), key=lambda x: x.lower()[:2] != "tr")
-    is_all_splits = len(splits) == len(inside)
-    for name in inside if len(inside) == 1 else splits:
-        # Val and Dev are names too.
-        may_be_split = len(inside) == 1 or is_all_splits or name.lower().startswith("t")
-        if may_be_split and (len(inside[name]) > 1 or (splits and name not in inside[name])):
-            raise InputError(
-                f"The people's folders seem to be one down, in {root / name}. Name that folder, "
-                "or give a list of photos and people."
-            )
-    if is_all_splits and splits[1:]:
+    splits = sorted(filter(_SPLIT.search, inside), key=lambda x: "train" not in x.lower())
+    hold_folders = [name for name, folders in inside.items() if folders - {name}]
+    # So few people would be of no use, whatever they are called.
+    is_shaped_so = len(inside) <= _MOST_SPLITS and all(len(x) > 1 for x in inside.values())
+    suspects = [name for name in splits if name in hold_folders]
+    if suspects or is_shaped_so:
+        name = (suspects or hold_folders)[0]
+        raise InputError(
+            f"The people's folders seem to be one down, in {root / name}. Name that folder, or "
+            "give a list of photos and people."
+        )
+    splits += filter(_PERHAPS_SPLIT.fullmatch, inside)
+    if len(splits) == len(inside) > 1:
         raise InputError(
             f"{' and '.join(splits)} in {root} are not people. Give a folder per person, or a list "
             "of photos and people."

@@ -14,11 +14,13 @@ from patchface.calibration.int8 import with_precisions
 from patchface.calibration.people import LabelledPhotos, unseen_people
 from patchface.eval.scoring.calibration import calibrate_stages, check_people, divide
 from patchface.eval.scoring.fitting import ScorerSettings
+from patchface.eval.scoring.guard_fitting import FEW_PEOPLE
 from patchface.faces.reader import FaceFinder, FaceOptions
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.writing import exclusive, new_folder
+from patchface.gen.architectures import ARCHITECTURES
 from patchface.inference.cache import cached_embeddings
 from patchface.inference.embedding import is_embedded
 from patchface.inference.network import Network
@@ -30,8 +32,6 @@ from patchface.model.provenance import photo_marks, remember_people
 from patchface.model.published import model_folder
 
 log = logging.getLogger(__name__)
-
-FEW_PEOPLE = 100
 
 _MAX_FACES = 100_000
 
@@ -90,12 +90,8 @@ def fit(
     loss: float = 0.0,
     mirror: bool | None = None,
     keep_precision: bool = False,
-    is_own: bool = False,
 ) -> Model:
-    """The model, calibrated. One network is mirrored by default; for speed, several are not.
-
-    `is_own` says that patchface trained its nets.
-    """
+    """The model, calibrated. One network is mirrored by default; for speed, several are not."""
     mirror = len(model.networks) == 1 if mirror is None else mirror
     faces = given.limited(_MAX_FACES).distinct()
     check_people(faces.people, settings)
@@ -119,6 +115,7 @@ def fit(
     features = np.hstack([columns[network] for network in model.networks])
     log.info("Fitting %s on %d features.", settings.name, features.shape[1])
     widths = [[columns[network].shape[1] for network in stage] for stage in model.stages]
+    is_own = all(network.name in ARCHITECTURES for network in model.networks)  # as `run` names them
     found = calibrate_stages(settings, features, widths, faces.people, loss, far, is_own=is_own)
     fitting, thresholding = divide(faces.people, settings)
     used = faces[np.concatenate([fitting, thresholding])]
@@ -166,6 +163,6 @@ def _announce(model: Model, given: int) -> None:
     )
     if people < FEW_PEOPLE:
         log.warning(
-            "  With fewer than %d people, thresholds are rough, and more pairs are unsure.",
+            "  With fewer than %d people, the threshold and the guard against poor photos are rough.",
             FEW_PEOPLE,
         )

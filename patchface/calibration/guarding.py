@@ -7,7 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from patchface.calibration.people import LabelledPhotos
-from patchface.eval.scoring.cascade import EARLY_FALSE_ACCEPTS, CalibratedScorer
+from patchface.eval.scoring.cascade import (
+    DEFAULT_FALSE_ACCEPTS,
+    EARLY_FALSE_ACCEPTS,
+    CalibratedScorer,
+)
 from patchface.eval.scoring.guard_fitting import Grouped, fit_guard
 from patchface.faces.alignment import Crop, Template
 from patchface.faces.degrading import degraded
@@ -18,13 +22,13 @@ from patchface.model.model import Model
 
 log = logging.getLogger(__name__)
 
-_LEAST_CONDITIONS, _MOST_CONDITIONS = 66, 440
+_LEAST_CONDITIONS, _MOST_CONDITIONS = 220, 440
 _PEOPLE_EACH = 10
 """A centre is the mean of so many, so that it is nobody's embedding."""
 _MOST_FACES = 600
-_LEAST_RATE, _SHARE_OF_RATE = 0.003, 0.2
-"""Of all poor impostor pairs, the guard lets through the first, or this share of the rate on good
-photos if that is more. Mild conditions then stay within about twice the model's own rate."""
+_SHARE_OF_RATE = 0.25
+"""Of all poor impostor pairs, the guard lets through the default false-accept rate, or this share
+of the rate on good photos if that is more. Mild conditions then stay within twice that rate."""
 
 
 class _PoorPhoto(Photo):
@@ -44,7 +48,7 @@ def guarded(
     log.info("Fitting the guard on %s poor versions of the faces.", f"{len(photos):,}")
     rows = embedded_rows(model.networks, photos, model.runtime, mirror=model.mirror)
     poor = stacked(rows, len(photos))
-    rate = max(_LEAST_RATE, _SHARE_OF_RATE * false_accepts)
+    rate = max(DEFAULT_FALSE_ACCEPTS, _SHARE_OF_RATE * false_accepts)
     rate = min(rate, model.calibration["false_accept_rate"] or 1)
     early, scorers = len(model.scorers) - 1, []
     shares = [EARLY_FALSE_ACCEPTS / early] * early + [1 - EARLY_FALSE_ACCEPTS] if early else [1]
@@ -63,9 +67,9 @@ def guarded(
 
 
 def _poor_photos(model: Model, faces: LabelledPhotos) -> tuple[list[Photo], np.ndarray]:
-    """Under each condition, one face each of several people. Few faces make for few conditions."""
+    """Under each condition, one face each of several people. Few faces get fewer conditions."""
     random, templates = np.random.default_rng(0), {x.preprocessing.template for x in model.networks}
-    count = int(np.clip(2 * len(faces.photos), _LEAST_CONDITIONS, _MOST_CONDITIONS))
+    count = int(np.clip(4 * len(faces.photos), _LEAST_CONDITIONS, _MOST_CONDITIONS))
     faces = faces[faces.spread(_MOST_FACES, each=1)]
     crops = list(in_order(lambda x: x.crops(templates), faces.photos, model.runtime.cores))
     by_person = [np.flatnonzero(faces.people == person) for person in np.unique(faces.people)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from patchface.faces.datasets.folders import gather_photos
+from patchface.faces.datasets.folders import DRAWN, gather_photos
 from patchface.faces.detection import detect_faces
 from patchface.faces.drawing import drawn
 from patchface.faces.face import Face
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 _POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
 _COLUMNS = ["photo", "x", "y", "width", "height", "score"]
 _COLUMNS += [f"{point}_{axis}" for point in _POINTS for axis in "xy"]
-_DRAWN = ".faces.jpg"
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,8 @@ def detect(
     if out is not None and Path(out).suffix.lower() != ".csv":
         raise InputError(f"{argument('out')} must end in .csv, and {out} does not.")
     given = [Path(x) for x in ([photos] if isinstance(photos, str | PathLike) else photos)]
-    (paths, unread), named = gather_photos(given), set(given)
-    paths = [x for x in dict.fromkeys(paths) if x in named or not x.name.endswith(_DRAWN)]
-    if not paths:
+    paths, unread = gather_photos(given)
+    if not (paths := list(dict.fromkeys(paths))):
         raise InputError("There is no photo that can be read.")
     yunet, drawings = open_detector(detector, threads), _drawings(paths, draw)
 
@@ -79,7 +77,7 @@ def detect(
         try:
             image = read_image(path)
         except ImageError as error:
-            if path in named:
+            if given == [path]:
                 raise
             log.warning("Skipped %s", error)
             return None
@@ -104,5 +102,5 @@ def _drawings(paths: Sequence[Path], folder: StrPath | None) -> dict[Path, Path]
         return {}
     whole = [Path(os.path.normpath(x.absolute())) for x in paths]
     top = os.path.commonpath([x.parent for x in whole])
-    names = (f"{x.relative_to(top)}{_DRAWN}" for x in whole)
+    names = (f"{x.relative_to(top)}{DRAWN}" for x in whole)
     return {path: Path(folder, name) for path, name in zip(paths, names, strict=True)}

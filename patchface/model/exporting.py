@@ -65,4 +65,4 @@ def _verdict_fields(model: Model, stage: int) -> dict[str, Any]:
         return {}
     scorer = model.scorers[stage]
     fields = {"stage": stage + 1, "stages": len(model.stages), "scorer": scorer.scorer.name}
-    return fields | asdict(scorer.thresholds)
+    return fields | asdict(scorer.thresholds) if scorer.guard else fields

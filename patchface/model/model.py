@@ -243,7 +243,13 @@ class Model:
             )
         if not np.isfinite(row).all():
             raise InputError("An embedding is NaN, as for an image in which no face was found.")
-        return row.astype(np.float32).ravel()
+        row, guard = row.astype(np.float32).ravel(), self.scorers[-1].guard
+        if guard and guard.directions.is_normalised(row):
+            raise InputError(
+                "An embedding has been scaled to length 1. Compare rows as `embed` gives them, "
+                "since the length is a sign of a poor photo."
+            )
+        return row
 
 
 def _is_optional(missing: str, lenient: str) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from patchface.faces.alignment import TEMPLATES
 from patchface.files import StrPath
 from patchface.files.cache import cache_folder, digest, file_digest
 from patchface.files.published import PublishedFile
-from patchface.files.writing import is_vacant, new_folder, write_file
-from patchface.inference.network import ONNX, Network
+from patchface.files.writing import new_folder, write_file
+from patchface.inference.network import MANIFEST, ONNX, Network
 from patchface.inference.preprocessing import Preprocessing
 from patchface.inference.runtime import Runtime
 from patchface.model.folder import flattened, grouped, save_model
@@ -42,12 +43,19 @@ def model_folder(model: StrPath, runtime: Runtime) -> Path:
     precision = "int8" if runtime.offers("int8") else "fp32"
     key = digest(_NET.sha256, file_digest(CALIBRATION))[:8]
     folder = cache_folder("models") / f"{precision}-{key}" / NAME
-    if is_vacant(folder):
+    if not _is_whole(folder, precision):
         with FileLock(folder.parent.with_suffix(".lock")):
-            if is_vacant(folder):
+            if not _is_whole(folder, precision):
+                shutil.rmtree(folder, ignore_errors=True)
                 with new_folder(folder) as scratch:
                     save_model(_calibrated(write_network(scratch), precision), scratch)
     return folder
+
+
+def _is_whole(folder: Path, precision: str) -> bool:
+    """Any part of the cache may have been deleted."""
+    parts = [MANIFEST, ONNX, "scorers-*.npz", *(["int8-*.onnx"] if precision == "int8" else [])]
+    return all(any(folder.glob(part)) for part in parts)
 
 
 def write_network(folder: Path) -> Network:

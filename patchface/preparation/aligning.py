@@ -103,18 +103,23 @@ def plan_faces(
     return planned
 
 
-def found_template(listed: list[ListedPhoto], finder: FaceFinder) -> Template | None:
-    """That to which the photos are aligned already, if a sample shows it."""
+def found_template(listed: list[ListedPhoto], finder: FaceFinder) -> tuple[Template, bool] | None:
+    """That to which most of a sample are aligned already, and whether all of it has that size."""
     by_size = {(x.height, x.width): x for x in TEMPLATES.values()}
-    template, fits = None, []
-    for entry in listed[:: math.ceil(len(listed) / _SAMPLED) or 1]:
+    sample = listed[:: math.ceil(len(listed) / _SAMPLED) or 1]
+    sizes, aligned, misses = set(), Counter[Template](), 0
+    for entry in sample:
         with suppress(ImageError, OSError):
             image = read_image(entry.content())
-            if (own := by_size.get(image.shape[:2])) is None or template not in (None, own):
+            sizes.add(image.shape[:2])
+            own = by_size.get(image.shape[:2])
+            if own and is_aligned_to(own, image, find_face(image, finder.yunet, "main").landmarks):
+                aligned[own] += 1
+            elif 3 * (misses := misses + 1) >= len(sample):
                 return None
-            template = own
-            fits.append(is_aligned_to(own, image, find_face(image, finder.yunet, "main").landmarks))
-    return template if 3 * sum(fits) > 2 * len(fits) else None
+    if aligned.total() <= 2 * misses:
+        return None
+    return aligned.most_common(1)[0][0], len(sizes) == 1
 
 
 def person_folder(person: str) -> str:

@@ -152,17 +152,24 @@ class Preparation:
         finder, before = self.finder, sets.read_set(root) if sets.is_aligned_set(root) else None
         if finder.aligned or finder.landmarks or (before and not before.came_aligned):
             return self
-        listed, _ = list_photos(Path(self.source), unlabelled=self.unlabelled)
-        if not (found := found_template(listed, finder)):
-            return self
-        if self.template and not self.takes_any_template and find_template(self.template) != found:
-            log.warning(
-                "The photos in %s are faces aligned to %s, so they may lack the edges of %s. "
-                "Without %s they stay as they are.",
-                *(self.source, found.name, self.template, argument("template")),
-            )
-            return self
-        log.info("The faces in %s are aligned to %s, and stay so.", self.source, found.name)
+        named = None if self.takes_any_template else self.template
+        asked = find_template(named) if named else None
+        if before:
+            found = asked or before.template
+        else:
+            listed, _ = list_photos(Path(self.source), unlabelled=self.unlabelled)
+            if not (seen := found_template(listed, finder)):
+                return self
+            found, are_all = seen
+            if not are_all or asked not in (None, found):
+                log.warning(
+                    "%s photos in %s are faces aligned to %s, and aligning them again may leave "
+                    "black edges. %s with %s takes them as they are.",
+                    *("The" if are_all else "Most", self.source, found.name),
+                    *(argument("aligned", True), argument("template", found.name)),
+                )
+                return self
+            log.info("The faces in %s are aligned to %s, and stay so.", self.source, found.name)
         return replace(self, finder=replace(finder, aligned=True), template=found.name)
 
     def _template(self) -> Template:

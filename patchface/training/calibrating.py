@@ -28,7 +28,7 @@ def calibrated(
     inputs = {"networks": model.digest}
     if not (record.is_done(folder, inputs) and (folder / MANIFEST).exists()):
         if not _is_calibrated(model):  # one that the user has fitted is not replaced
-            save_model(fit(model, people, settings, is_own=True), folder)
+            save_model(fit(model, people, settings), folder)
         record.finish(folder, inputs)
     return load(folder, runtime=runtime)
 

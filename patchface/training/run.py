@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchface.calibration.calibrate import FEW_PEOPLE
 from patchface.calibration.people import LabelledPhotos
 from patchface.eval.report.report import Report
 from patchface.eval.scoring.diagnosis import IndistinctError
 from patchface.eval.scoring.fitting import ScorerSettings
+from patchface.eval.scoring.guard_fitting import FEW_PEOPLE
 from patchface.evaluation.benchmark import Benchmark, held_out_benchmark
 from patchface.evaluation.evaluate import evaluate_held_out
 from patchface.faces.datasets.aligned_set import split_people

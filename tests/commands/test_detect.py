@@ -66,10 +66,15 @@ def test_aligned_crops_are_not_aligned_again(crops, nets, yunet, tmp_path):
     assert (np.load(tmp_path / "x.npz")["features"] == expected).all()
 
 
-def test_prepare_keeps_them_as_they_are_unless_told_otherwise(crops, yunet, tmp_path):
-    for _ in range(2):
-        faces = patchface.prepare(crops, tmp_path / "set", detector=yunet)
+def test_prepare_keeps_them_as_they_are_unless_told_otherwise(crops, portraits, yunet, tmp_path):
+    photos = shutil.copytree(crops, tmp_path / "photos")
+    for _ in range(2):  # the second time, with a photo among them
+        faces = patchface.prepare(photos, tmp_path / "set", detector=yunet)
         assert (faces.template.name, faces.came_aligned) == ("arcface-112", True)
+        shutil.copy(portraits[0], photos / "Abdullah_Gul/whole.jpg")
+    assert "so it is not aligned" in (faces.root / "skipped.csv").read_text()
+    mixed = cli("prepare", photos, "--detector", yunet, "--out", tmp_path / "mixed")
+    assert "Most photos in" in mixed.stderr
     first = faces.faces()[0]
     assert (cv2.imread(faces.root / first.file) == cv2.imread(crops / first.photo)).all()
     options = "--template", "seeta-256", "--detector", yunet, "--out", tmp_path / "other"

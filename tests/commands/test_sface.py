@@ -116,6 +116,14 @@ def test_blurred_strangers_are_not_the_same_and_good_pairs_are(precision, publis
     assert sum(x.same for x in verdicts) <= 1
 
 
+def test_a_normalised_row_is_refused_and_a_deleted_part_of_the_cache_returns(published, people):
+    patchface.load("sface").networks[0].files[0].unlink()
+    a, b = (model := patchface.load("sface")).embed(people[0])
+    assert model.compare(a, b)
+    with pytest.raises(InputError, match="scaled to length 1"):
+        model.compare(a, b / np.linalg.norm(b))
+
+
 def test_things_get_no_verdict(published, shared):
     things = shared / "no-faces/bagel.jpg", shared / "no-faces/ice_cream.jpg"
     said = json.loads(cli("verify", "sface", *things, "--json", status=2).stdout)

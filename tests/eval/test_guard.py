@@ -6,7 +6,7 @@ import pytest
 from patchface.eval.pairs import Pairs
 from patchface.eval.scoring.cascade import Thresholds, decide
 from patchface.eval.scoring.fitting import plain_scorer
-from patchface.eval.scoring.guard import Guard
+from patchface.eval.scoring.guard import Guard, OnFeatures
 from patchface.eval.scoring.guard_fitting import Grouped, _filters, fit_guard
 from patchface.eval.scoring.scorers import unit
 
@@ -33,7 +33,7 @@ def poor(seed, conditions=150):
 
 def accepted(faces, guard=None, change=lambda x: x):
     features, pairs = change(faces.features), faces.pairs
-    bars = pairs.scores(guard, guard.points(features)) if guard else -np.inf
+    bars = pairs.scores(OnFeatures(guard), features) if guard else -np.inf
     return np.mean(SCORE(features, pairs) >= np.maximum(THRESHOLD, bars))
 
 
@@ -48,9 +48,9 @@ def test_new_poor_strangers_pass_at_about_the_rate_and_good_pairs_still_do(chang
 
 def test_a_bar_is_the_same_either_way_round_and_for_sets():
     guard = fit_guard(good(1, 20), poor(2, 30), [SIZE], 1, SCORE, THRESHOLD, 0.003)
-    points, (a, b) = guard.points(poor(3, 1).features), np.indices((10, 10)).reshape(2, -1)
-    bars = Pairs(a, b, a, a).scores(guard, points).reshape(10, 10)
-    assert (bars == bars.T).all() and (bars == guard.compare_all(points, points)).all()
+    rows, (a, b) = poor(3, 1).features, np.indices((10, 10)).reshape(2, -1)
+    bars = Pairs(a, b, a, a).apply(guard.compare, guard.points(rows)).reshape(10, 10)
+    assert (bars == bars.T).all() and (bars == OnFeatures(guard).compare_all(rows, rows)).all()
 
 
 @pytest.mark.parametrize("count", [20, 200])

@@ -38,6 +38,8 @@ def test_thumbnails_and_recycle_bins_are_nobodys_photos(tmp_path):
         ["train/ann/1.jpg", "train/bo/1.jpg", "test/cy/1.jpg"],
         ["Train/ann/1.jpg", "val/ann/2.jpg", "samples/1.jpg"],
         ["train/1.jpg", "test/2.jpg"],
+        ["lfw_train/ann/1.jpg", "lfw_test/bo/1.jpg", "a/1.jpg", "b/1.jpg"],
+        ["all/ann/1.jpg", "all/bo/1.jpg", "extra/cy/1.jpg", "extra/di/1.jpg"],
         ["all/ann/1.jpg", "all/bo/1.jpg"],
     ],
 )
