@@ -35,10 +35,8 @@ def roc_plot(
         axes.plot(*points.T, label=f"Published: {_plain(name)}", linewidth=1, linestyle="--")
     left = min(1 / roc.impostors, 0.1)
     if point:
-        at, lowest = (
-            (max(point.false_accepts, left), 1 - point.false_rejects),
-            min(lowest, 1 - point.false_rejects),
-        )
+        at = max(point.false_accepts, left), 1 - point.false_rejects
+        lowest = min(lowest, at[1])
         axes.plot(*at, "o", color="black", clip_on=False, label=f"Operating point: {point}")
     axes.set_xscale("log")
     axes.set_xlim(left, 1)

@@ -56,10 +56,8 @@ def calibrate(
     `data` holds people that the nets have not seen: a folder per person, a list, or an aligned set.
     `out` is a new folder, or the one model itself.
     """
-    runtime, names = (
-        runtime or Runtime(),
-        [models] if isinstance(models, str | PathLike) else models,
-    )
+    runtime = runtime or Runtime()
+    names = [models] if isinstance(models, str | PathLike) else models
     folders = [model_folder(name, runtime) for name in names]
     if not folders:
         raise InputError("There is no model to calibrate.")
@@ -93,6 +91,7 @@ def fit(
 ) -> Model:
     """The model, calibrated. One network is mirrored by default; for speed, several are not."""
     mirror = len(model.networks) == 1 if mirror is None else mirror
+    is_own = all(network.name in ARCHITECTURES for network in model.networks)  # as `run` names them
     faces = given.limited(_MAX_FACES).distinct()
     check_people(faces.people, settings)
     faces = faces[np.sort(np.concatenate(divide(faces.people, settings)))]
@@ -115,7 +114,6 @@ def fit(
     features = np.hstack([columns[network] for network in model.networks])
     log.info("Fitting %s on %d features.", settings.name, features.shape[1])
     widths = [[columns[network].shape[1] for network in stage] for stage in model.stages]
-    is_own = all(network.name in ARCHITECTURES for network in model.networks)  # as `run` names them
     found = calibrate_stages(settings, features, widths, faces.people, loss, far, is_own=is_own)
     fitting, thresholding = divide(faces.people, settings)
     used = faces[np.concatenate([fitting, thresholding])]
@@ -163,6 +161,6 @@ def _announce(model: Model, given: int) -> None:
     )
     if people < FEW_PEOPLE:
         log.warning(
-            "  With fewer than %d people, the threshold and the guard against poor photos are rough.",
+            "  With under %d people, the threshold and the guard against poor photos are rough.",
             FEW_PEOPLE,
         )

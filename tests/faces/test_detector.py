@@ -141,12 +141,10 @@ def test_a_large_thing_does_not_hide_a_small_face(yunet, portraits, shared):
     assert np.abs(find_face(picture, detector, "dominant").centre - 150).max() < 12
 
 
-@pytest.mark.parametrize("side", [120, 360])
+@pytest.mark.parametrize("side", [60, 180])
 def test_an_upright_bystander_does_not_hide_a_sideways_subject(yunet, portraits, side):
     for portrait in portraits[:12]:
         picture = np.zeros((600, 900, 3), "u1")
         picture[:, 150:750] = np.rot90(cv2.resize(portrait, (600, 600)))
-        picture[: side // 2, : side // 2] = cv2.resize(
-            portraits[20][60:190, 60:190], (side // 2,) * 2
-        )
+        picture[:side, :side] = cv2.resize(portraits[20][60:190, 60:190], (side, side))
         assert np.abs(locate(yunet, picture, "dominant").mean(axis=0) - (450, 300)).max() < 80
