@@ -21,6 +21,9 @@ _LEAST_SHRINKAGE = 0.2
 _LEAST_SPREAD = 0.02
 """Of the logarithm of a length. That of a net which normalises its output is mere rounding."""
 _LEAST_PAIRS = 20
+_SELF_MATCHES, _SLOPES = 0.995, (1, 0.8, 0.65, 0.5, 0.4, 0.3)
+"""A weak net's bar can be so steep that good faces do not match themselves. It is flattened until
+this share of them do."""
 
 
 @dataclass(frozen=True)
@@ -65,20 +68,28 @@ def fit_guard(
         filters = _filters(good_rows[faces], centres)
         return Guard(directions, centres, filters, np.zeros(3), np.zeros(()))
 
-    folds, pairs = (good.folds, poor.folds), (good.pairs, poor.pairs)
-    signs = [np.empty((len(x.first), 3)) for x in pairs]
+    folds, each = (good.folds, poor.folds), np.arange(len(good.groups))
+    sets = (good, good.pairs), (poor, poor.pairs), (good, Pairs(each, each, each >= 0, folds[0]))
+    signs = [np.empty((len(pairs.first), 3)) for _, pairs in sets]
     for fold in range(_FOLDS):
         guard = unweighted(folds[0] != fold, folds[1] != fold)
-        for faces, among, found in zip((good, poor), pairs, signs, strict=True):
-            chosen, points = among[among.fold == fold], guard.points(faces.features)
-            found[among.fold == fold] = guard.signs(points[chosen.first], points[chosen.second])
+        for (faces, pairs), found in zip(sets, signs, strict=True):
+            chosen, points = pairs[pairs.fold == fold], guard.points(faces.features)
+            found[pairs.fold == fold] = guard.signs(points[chosen.first], points[chosen.second])
 
-    scores = [score(faces.features, x) for faces, x in zip((good, poor), pairs, strict=True)]
-    weights = _weights(scores, signs, threshold)
-    excess = scores[1] - signs[1] @ weights
-    # However few of these pairs pass, poorer ones will come, so some of the worst set the bar.
-    rivals = scores[1] >= min(threshold, np.sort(scores[1])[-_LEAST_PAIRS:][0])
-    offset = threshold_at(excess[rivals], min(rate / rivals.mean(), 0.5))
+    scores = [score(faces.features, pairs) for faces, pairs in sets]
+    rivals = _passing(scores[1], threshold)
+
+    def offset_for(weights: np.ndarray) -> float:
+        excess = scores[1] - signs[1] @ weights
+        return threshold_at(excess[rivals], min(rate / rivals.mean(), 0.5))
+
+    def self_matches(weights: np.ndarray) -> float:
+        return min(np.mean(scores[2] >= signs[2] @ weights + offset_for(weights)), _SELF_MATCHES)
+
+    steepest = _weights(scores[:2], signs[:2], threshold)
+    weights = max((share * steepest for share in _SLOPES), key=self_matches)
+    offset = offset_for(weights)
     people = len(np.unique(good.groups))
     offset += _CAUTION * max(1 / people - 1 / FEW_PEOPLE, 0) * scores[1].std()
     whole = unweighted(folds[0] >= 0, folds[1] >= 0)
@@ -106,12 +117,16 @@ def _filters(good: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return (solved / spread).astype(np.float32)
 
 
+def _passing(scores: np.ndarray, threshold: float) -> np.ndarray:
+    """However few pairs reach the threshold, others will come, so the best few always count."""
+    return scores >= min(threshold, np.sort(scores)[-_LEAST_PAIRS:][0])
+
+
 def _weights(scores: list[np.ndarray], signs: list[np.ndarray], threshold: float) -> np.ndarray:
     """What each sign is worth in score, in telling good genuine pairs from poor impostor pairs."""
     rows = []
     for values, found in zip(scores, signs, strict=True):
-        passing = values >= min(threshold, np.sort(values)[-_LEAST_PAIRS:][0])
-        rows.append(np.column_stack([values, -found])[passing])
+        rows.append(np.column_stack([values, -found])[_passing(values, threshold)])
     is_genuine = np.arange(len(rows[0]) + len(rows[1])) < len(rows[0])
     weights = fit_logistic(np.vstack(rows), is_genuine)[0]
     return weights[1:] / weights[0]
