@@ -13,9 +13,10 @@ from patchface.eval.scoring.scorers import unit
 
 FEW_PEOPLE = 100
 
-_CAUTION = 5
+_CAUTION, _MOST_FOR_CAUTION = 5, 0.05
 """With fewer people, every centre has much the same people in it, and the fit flatters itself. So
-the bar is raised by about this over their number, in standard deviations of the poor scores."""
+the bar is raised by about this over their number, in standard deviations of the poor scores; but
+no further than costs this share of the genuine pairs."""
 _FOLDS = 5
 _LEAST_SHRINKAGE = 0.2
 _LEAST_SPREAD = 0.02
@@ -91,7 +92,9 @@ def fit_guard(
     weights = max((share * steepest for share in _SLOPES), key=self_matches)
     offset = offset_for(weights)
     people = len(np.unique(good.groups))
-    offset += _CAUTION * max(1 / people - 1 / FEW_PEOPLE, 0) * scores[1].std()
+    margin = _CAUTION * max(1 / people - 1 / FEW_PEOPLE, 0) * scores[1].std()
+    genuine = (scores[0] - signs[0] @ weights)[_passing(scores[0], threshold)]
+    offset = float(np.clip(np.quantile(genuine, _MOST_FOR_CAUTION), offset, offset + margin))
     whole = unweighted(folds[0] >= 0, folds[1] >= 0)
     return replace(whole, weights=weights, offset=np.array(offset))
 

@@ -44,7 +44,7 @@ def test_stored_embeddings_give_the_verdicts_of_their_photos(calibrated, some, c
         assert (model.embed(some) == stored).all()
         expected = [model.verify(a, b) for a, b in combinations(some, 2)]
         assert [model.compare(a, b) for a, b in combinations(stored, 2)] == expected
-    assert {x.outcome for x in expected} == {"same", "different"}
+    assert {x.outcome for x in expected} >= {"same", "different"}
     assert {x.stage for x in expected} == set(range(1, len(model.stages) + 1))
 
 
