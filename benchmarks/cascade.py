@@ -11,10 +11,10 @@ import patchface
 from benchmarks.bench import Bench, brief
 from benchmarks.pages import Table
 from patchface.calibration.calibrate import fit
-from patchface.calibration.people import LabelledPhotos
 from patchface.eval.scoring import calibration
 from patchface.eval.scoring.cascade import Thresholds
 from patchface.eval.scoring.fitting import ScorerSettings
+from patchface.faces.labelled import LabelledPhotos
 from patchface.faces.patches import CANDIDATES, Patch
 from patchface.faces.reader import FaceFinder
 from patchface.inference.network import Network, Stages

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,7 @@ import cv2
 import numpy as np
 
 from patchface.faces.confirmation import confirmed
-from patchface.faces.face import Face, zoomed
+from patchface.faces.face import Face, Rectangle, zoomed
 from patchface.faces.images import ImageError, NoFaceError
 from patchface.faces.yunet import Detector
 from patchface.files.naming import argument
@@ -34,6 +35,7 @@ _PLAIN_SIDE = 24
 """A search that sees a face this large has also seen any that could rival it."""
 _ROLLED = 30
 _DOMINANCE = 2.0
+_BOX_REACH = 1.2
 
 
 class _Level(NamedTuple):
@@ -78,6 +80,19 @@ def find_face(image: np.ndarray, detector: Detector, choice: Choice) -> Face:
             f"{argument('face', 'central')} or {argument('face', 'largest')}"
         )
     return leaders[0]
+
+
+def face_in(image: np.ndarray, detector: Detector, box: Rectangle) -> Face:
+    """The face that a list's box marks. The rest of the picture is searched only if need be."""
+    marked = Face(box, np.zeros((5, 2)))
+    near, zoom, corner = marked.surroundings(image, _BOX_REACH, _BEST_FACE_SIDE)
+    if near.size:
+        with suppress(NoFaceError):
+            if (face := find_face(near, detector, "central").mapped(zoom, corner)).overlaps(marked):
+                return face
+    if not (found := [x for x in detect_faces(image, detector) if x.overlaps(marked)]):
+        raise NoFaceError("no face was found in its box")
+    return min(found, key=lambda face: math.dist(face.centre, marked.centre))
 
 
 def benchmark_face(image: np.ndarray, detector: Detector) -> Face:
@@ -136,9 +151,9 @@ class _Search:
         del self.hits[hit]
         if face is None:
             self._refused.append(hit)
-        elif not any(_overlap(face, earlier) for earlier in self.faces):
+        elif not any(face.overlaps(earlier) for earlier in self.faces):
             self.faces.append(face)
-            self.hits = {x: zoom for x, zoom in self.hits.items() if not _overlap(x, face)}
+            self.hits = {x: zoom for x, zoom in self.hits.items() if not x.overlaps(face)}
 
     def refined(self, hit: Face) -> Face:
         """A hit in a shrunken picture, found again at the size that gives good landmarks."""
@@ -146,12 +161,12 @@ class _Search:
             return hit
         region, zoom, corner = hit.surroundings(self._image, 1, _BEST_FACE_SIDE)
         again = (x.mapped(zoom, corner) for x in self._detector(region))
-        return max((x for x in again if _overlap(x, hit)), key=lambda x: x.score, default=hit)
+        return max((x for x in again if x.overlaps(hit)), key=lambda x: x.score, default=hit)
 
     def _is_known(self, hit: Face) -> bool:
         """A hit in the place of a refused one gets its own look if the detector is surer of it."""
         surer = (x for x in self._refused if x.score >= hit.score)
-        return any(_overlap(hit, known) for known in (*self.faces, *surer))
+        return any(hit.overlaps(known) for known in (*self.faces, *surer))
 
 
 def _levels(image: np.ndarray) -> Iterator[_Level]:
@@ -191,14 +206,6 @@ def _leaders(faces: list[Face], image: np.ndarray, choice: Choice) -> list[Face]
 
 def _is_smaller(faces: list[Face], image: np.ndarray, share: float) -> bool:
     return all(face.side < share * max(image.shape[:2]) for face in faces)
-
-
-def _overlap(face: Face, other: Face) -> bool:
-    """Whether they are one face, and not a small face in front of a large one."""
-    if abs(face.box[0] - other.box[0]) > face.box[2] + other.box[2]:  # quick, for crowds
-        return False
-    smaller, larger = sorted((face.side, other.side))
-    return smaller > larger / 2.5 and math.dist(face.centre, other.centre) < larger / 2.5
 
 
 def _off_centre(face: Face, image: np.ndarray) -> float:

@@ -7,13 +7,15 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+Rectangle = tuple[float, float, float, float]
+"""x and y of the top left corner, width and height."""
+
 
 @dataclass(frozen=True, eq=False)
 class Face:
     """In the pixels of the picture, after its EXIF orientation is applied."""
 
-    box: tuple[float, float, float, float]
-    """x and y of the top left corner, width and height."""
+    box: Rectangle
     landmarks: np.ndarray
     """(5, 2): x and y of the eyes, the nose and the mouth corners, each pair's left one first, as
     it is seen when the face is upright."""
@@ -49,6 +51,13 @@ class Face:
         across = right_eye + right_corner - left_eye - left_corner
         down = left_corner + right_corner - left_eye - right_eye
         return float(np.angle(across - 1j * down, deg=True))
+
+    def overlaps(self, other: "Face") -> bool:
+        """Whether they are one face, and not a small face in front of a large one."""
+        if abs(self.box[0] - other.box[0]) > self.box[2] + other.box[2]:  # quick, for crowds
+            return False
+        smaller, larger = sorted((self.side, other.side))
+        return smaller > larger / 2.5 and math.dist(self.centre, other.centre) < larger / 2.5
 
     def surroundings(
         self, image: np.ndarray, reach: float, side: int

@@ -16,13 +16,13 @@ import numpy as np
 from patchface.faces.alignment import Crop, Template, align, is_aligned_to, realign
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, enclosing_sets
 from patchface.faces.datasets.landmarks import LandmarkFile, face_with
-from patchface.faces.detection import Choice, benchmark_face, find_face
-from patchface.faces.face import Face
+from patchface.faces.detection import Choice, benchmark_face, face_in, find_face
+from patchface.faces.face import Face, Rectangle
 from patchface.faces.images import ImageError, NoFaceError, Source, read_image
 from patchface.faces.portraits import Box, default_face, is_in_box, portrait
 from patchface.faces.yunet import Detector, open_detector
 from patchface.files import StrPath
-from patchface.files.cache import file_digest
+from patchface.files.cache import digest, file_digest
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 
@@ -140,7 +140,9 @@ class Photo:
     warp_from: Template | None = None
     """It is aligned to this template, and is warped to any other that is asked for."""
     box: Box | None = None
-    """Where the detector is to look."""
+    """It is framed about this as LFW's photos are, before the detector looks."""
+    region: Rectangle | None = None
+    """Which of its faces is meant, by that face's own box."""
     optional: bool = False
     """If it cannot be used, the job goes on."""
     face: Face | None = None
@@ -162,12 +164,18 @@ class Photo:
         return sha256(self.source).hexdigest()  # type: ignore[arg-type]
 
     @property
+    def face_digest(self) -> str:
+        """The same for a photo and its copy, but not for two faces of one photo."""
+        return digest(self.content_digest, self.region) if self.region else self.content_digest
+
+    @property
     def search_key(self) -> object:
         """What decides its landmarks, apart from its content. Aligned sets store its digest."""
         finder = self.finder
         if self.is_aligned or finder.landmarks:
-            return None if self.landmarks is None else self.landmarks.tolist()
-        return finder.yunet.digest, finder.face, not finder.upright, *_STAMP
+            points = None if self.landmarks is None else self.landmarks.tolist()
+            return (points, self.region) if self.region else points
+        return finder.yunet.digest, self.region or finder.face, not finder.upright, *_STAMP
 
     def read(self) -> np.ndarray:
         if self.face and self.face.image is not None:  # shared by all the faces of a picture
@@ -202,7 +210,9 @@ class Photo:
         finder = self.finder
         try:
             if finder.landmarks:
-                return face_with(self.landmarks, image)
+                return face_with(self.landmarks, image, self.region)
+            if self.region:
+                return face_in(image, finder.yunet, self.region)
             if finder.upright:
                 face = benchmark_face(image, finder.yunet)
             else:

@@ -17,6 +17,7 @@ from patchface.files.writing import write_file
 
 _SEPARATORS = "\t;,| "
 _MOST_COLUMNS = 64
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -192,6 +193,8 @@ def _split(line: str, separator: str, columns: int) -> list[str]:
         except csv.Error:
             return []
     cells = [cell.strip() for cell in cells]
+    if "'" in line:  # as `write_csv` marks text
+        cells = [x[1:] if x[:1] == "'" and x[1:].startswith(_FORMULA) else x for x in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -207,5 +210,5 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def _as_text(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA)
     return f"'{cell}" if is_formula else cell

@@ -37,7 +37,8 @@ class Quadratic:
         """(N,) scores of points, row by row."""
         return (a[:, :-1] * b[:, :-1] * self.cross).sum(axis=1) + (a[:, -1] + b[:, -1])
 
-    def compare_all(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """(N, M) scores of all pairs of two sets of points, in one matrix product."""
-        left = np.column_stack([a[:, :-1] * self.cross, a[:, -1], np.ones(len(a))])
-        return left @ np.column_stack([b[:, :-1], np.ones(len(b)), b[:, -1]]).T
+    def sides(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Left and right factors, whose inner products are the scores."""
+        z, own, ones = points[:, :-1], points[:, -1], np.ones(len(points), points.dtype)
+        left = np.column_stack([z * self.cross.astype(points.dtype), own, ones])
+        return left, np.column_stack([z, ones, own])

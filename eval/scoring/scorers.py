@@ -57,12 +57,23 @@ class Scorer:
 
     def compare_all(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """(N, M) scores of all pairs of two sets of points, in one matrix product."""
+        return self.from_products(self.sides(a.astype(float))[0] @ self.sides(b.astype(float))[1].T)
+
+    def sides(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Left and right factors, whose inner products order pairs as their scores do.
+
+        So one search by inner product serves every scorer.
+        """
         if self.metric:
-            return self.metric.compare_all(a, b)
-        products = a.astype(float) @ b.T
+            return self.metric.sides(points)
         if self.name == "euclidean":
-            return -np.sqrt((dot(a, a)[:, None] + dot(b, b) - 2 * products).clip(0))
-        return products
+            ones, own = np.ones(len(points), points.dtype), -np.square(points).sum(axis=1)
+            return np.column_stack([2 * points, own, ones]), np.column_stack([points, ones, own])
+        return points, points
+
+    def from_products(self, products: np.ndarray) -> np.ndarray:
+        """The scores that products of `sides` stand for."""
+        return -np.sqrt(np.maximum(-products, 0)) if self.name == "euclidean" else products
 
     def score(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
         return pairs.scores(self, self.points(features))

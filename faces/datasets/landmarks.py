@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from patchface.faces.datasets.folders import has_photo_suffix
-from patchface.faces.face import Face
+from patchface.faces.face import Face, Rectangle
 from patchface.faces.images import ImageError, NoFaceError, longer_side
 from patchface.files.errors import InputError
 from patchface.files.paths import composed, portable
@@ -72,8 +72,13 @@ class LandmarkFile:
         return next(filter(None, map(self._rows.get, endings)), None)
 
 
-def face_with(landmarks: np.ndarray | None, image: np.ndarray) -> Face:
-    """The face that a file's landmarks describe. Its box is a square about them."""
+def face_with(
+    landmarks: np.ndarray | None, image: np.ndarray, box: Rectangle | None = None
+) -> Face:
+    """The face that a file's landmarks describe. Its box is a square about them.
+
+    If a list gives a `box` too, both must mark one face.
+    """
     if landmarks is None:
         raise NoFaceError("the landmarks file has no line for it")
     centre, span = landmarks.mean(axis=0), np.ptp(landmarks, axis=0).max()
@@ -81,7 +86,10 @@ def face_with(landmarks: np.ndarray | None, image: np.ndarray) -> Face:
         raise NoFaceError("its landmarks lie outside it")
     if span < 2:
         raise NoFaceError("its landmarks are all one point; they must be in pixels")
-    return Face.around(centre, np.full(2, _BOX_SPANS * span), landmarks, np.nan)
+    face = Face.around(centre, np.full(2, _BOX_SPANS * span), landmarks, np.nan)
+    if box and not face.overlaps(Face(box, landmarks)):
+        raise NoFaceError("its landmarks are not those of the face in its box")
+    return face
 
 
 def has_label_then_landmarks(table: Table) -> bool:

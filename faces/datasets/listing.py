@@ -3,8 +3,8 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchface.faces.datasets import recordio
@@ -15,6 +15,7 @@ from patchface.faces.datasets.folders import (
     is_photo,
 )
 from patchface.faces.datasets.photo_list import read_photo_list
+from patchface.faces.face import Rectangle
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.paths import composed, located
@@ -23,6 +24,7 @@ _SPLIT = re.compile(r"(?i)(?<![a-z])(train|test)(ing|set)?(?![a-z])")
 _PERHAPS_SPLIT = re.compile(r"(?i)(val|valid|validation|dev|eval|gallery|probe|query)\d*")
 """Val and Dev are names too."""
 _MOST_SPLITS = 3
+_NO_CELLS: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,10 @@ class ListedPhoto:
     person: str
     offset: int | None = None
     """Where it is within `path`, if that is a RecordIO file."""
+    box: Rectangle | None = None
+    """Which face of the photo is meant."""
+    cells: Mapping[str, str] = field(default_factory=lambda: _NO_CELLS, compare=False)
+    """Its row by headings in lower case, if the list has more columns than two."""
 
     def content(self) -> bytes:
         if self.offset is None:
@@ -156,19 +162,24 @@ def _with_unreachable(root: Path, files: list[Path], expected: Collection[str]) 
 def _from_list(path: Path, images: Path | None) -> tuple[list[ListedPhoto], list[Skipped]]:
     table, entries = read_photo_list(path)
     folder = table.folder(images)
-    photos: dict[str, ListedPhoto] = {}
+    photos: dict[tuple[str, Rectangle | None], ListedPhoto] = {}
     skipped = []
-    for row, name, person in entries:
+    for row, name, person, box in entries:
         if has_unread_format(name):
             skipped.append(Skipped(name, UNREAD_FORMAT))
-        elif not (first := photos.get(composed(name))):
-            photos[composed(name)] = ListedPhoto(located(folder, name), name, person)
+        elif not person:
+            skipped.append(Skipped(name, "the list has no name for a face in it"))
+        elif not (first := photos.get(key := (composed(name), box))):
+            cells = dict(zip(table.header, row.cells, strict=False)) if table.width > 2 else None
+            photos[key] = ListedPhoto(
+                located(folder, name), name, person, box=box, cells=cells or _NO_CELLS
+            )
         elif composed(first.person) == composed(person):
             skipped.append(Skipped(name, f"line {row.line} lists it again"))
         else:
             raise table.error(row, f"{name} is listed for {first.person} and for {person}")
     if not photos:
-        raise InputError(f"{path} lists only photos such as {skipped[0].name}: {UNREAD_FORMAT}.")
+        raise InputError(f"{path} lists only photos such as {next(summarised(skipped[:1]))}.")
     people = {photo.person for photo in photos.values()}
     splits = sorted(filter(_SPLIT.fullmatch, people))
     if splits and all(map(_PERHAPS_SPLIT.fullmatch, people.difference(splits))):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from patchface.faces.datasets.folders import has_photo_suffix
 from patchface.faces.datasets.landmarks import has_label_then_landmarks
+from patchface.faces.face import Rectangle
 from patchface.files.errors import InputError
 from patchface.files.paths import portable
 from patchface.files.tables import Row, Table, read_entries, read_table
@@ -18,12 +19,18 @@ _NO_PERSON = re.compile(r"split|partition|(sub)?set|fold|gender|sex|age|score|da
 _PHOTO = re.compile(r"photo|picture|file|path|image|img")
 _BLANKS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "null", "?", "-"}
 """What spreadsheets, R and databases write for a value that is missing."""
+_WHOLE = r"(-?\d+)(?:[.,]0+)?"
+"""A spreadsheet's 7.0 is person 7."""
+_LARGEST_BOX = 1e6
+BOX_COLUMNS = ("x", "y", "width", "height")
 
 
 class Entry(NamedTuple):
     row: Row
     photo: str
     person: str
+    """Empty only beside a box: a face that nobody has named."""
+    box: Rectangle | None = None
 
 
 def read_photo_list(path: Path) -> tuple[Table, Iterator[Entry]]:
@@ -74,16 +81,42 @@ def _by_column(table: Table) -> Iterator[Entry]:
     first = table.records[0]
     photo_at = next(n for n, cell in enumerate(first.cells) if has_photo_suffix(cell))
     person_at, is_headed = _person_column(table, photo_at)
+    has_boxes, unnamed = _has_boxes(table), _BLANKS | _numbers_among_names(table, person_at)
     for row in table.records:
         if is_headed:
             table.check_width(row, len(table.header))
         photo, person = (row.cells[n] if n < len(row.cells) else "" for n in (photo_at, person_at))
         if not has_photo_suffix(photo):
             raise table.error(row, f"expected {_EXPECTED}, in the order of line {first.line}")
-        if person in _BLANKS:
+        box = _box(table, row) if has_boxes else None
+        if person in unnamed and not box:
             raise table.error(row, f"the person is blank for {photo}. Name one, or drop the line")
-        person = re.sub(r"^(-?\d+)[.,]0+$", r"\1", person)  # a spreadsheet's 7.0 is person 7
-        yield Entry(row, portable(photo), person)
+        person = "" if person in unnamed else re.sub(f"^{_WHOLE}$", r"\1", person)
+        yield Entry(row, portable(photo), person, box)
+
+
+def _has_boxes(table: Table) -> bool:
+    return set(BOX_COLUMNS) <= set(table.header)
+
+
+def _box(table: Table, row: Row) -> Rectangle | None:
+    columns = [table.header.index(name) for name in BOX_COLUMNS]
+    row = Row(row.line, row.cells + [""] * (len(table.header) - len(row.cells)))
+    if all(row.cells[column] in _BLANKS for column in columns):
+        return None
+    x, y, width, height = (table.number(row, column) for column in columns)
+    if not (min(width, height) >= 1 and max(abs(x), abs(y), width, height) < _LARGEST_BOX):
+        raise table.error(row, "a box is x, y, width and height in pixels, and this is none")
+    return x, y, width, height
+
+
+def _numbers_among_names(table: Table, column: int) -> set[str]:
+    """Of the groups that `cluster` numbered, those that are left once others have been named."""
+    if table.header[column : column + 1] != ["group"] or not _has_boxes(table):
+        return set()
+    groups = {cell for row in table.records for cell in row.cells[column : column + 1]} - _BLANKS
+    numbers = {group for group in groups if re.fullmatch(_WHOLE, group)}
+    return numbers if numbers != groups else set()
 
 
 def _person_column(table: Table, photo_at: int) -> tuple[int, bool]:
@@ -98,6 +131,10 @@ def _person_column(table: Table, photo_at: int) -> tuple[int, bool]:
     named = [n for n, x in header.items() if _PERSON.fullmatch(x) and (is_header or n in filled)]
     if len(named := [n for n in named if header[n] == "person"] or named) == 1:
         return named[0], True
+    if not named and _has_boxes(table):
+        for heading in ("name", "group"):
+            if heading in table.header:
+                return table.header.index(heading), True
     if not photo_at and not is_header and has_label_then_landmarks(table):
         return 1, False
     column, row = [*filled.items()][-1] if filled else (photo_at, table.records[0])

@@ -11,10 +11,11 @@ import numpy as np
 
 from patchface.calibration.guarding import guarded
 from patchface.calibration.int8 import with_precisions
-from patchface.calibration.people import LabelledPhotos, unseen_people
+from patchface.calibration.people import unseen_people
 from patchface.eval.scoring.calibration import calibrate_stages, check_people, divide
 from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.eval.scoring.guard_fitting import FEW_PEOPLE
+from patchface.faces.labelled import LabelledPhotos
 from patchface.faces.reader import FaceFinder, FaceOptions
 from patchface.files import StrPath
 from patchface.files.errors import InputError

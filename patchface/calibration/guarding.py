@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from patchface.calibration.people import LabelledPhotos
 from patchface.eval.scoring.cascade import (
     DEFAULT_FALSE_ACCEPTS,
     EARLY_FALSE_ACCEPTS,
@@ -15,6 +14,7 @@ from patchface.eval.scoring.cascade import (
 from patchface.eval.scoring.guard_fitting import Grouped, fit_guard
 from patchface.faces.alignment import Crop, Template
 from patchface.faces.degrading import degraded
+from patchface.faces.labelled import LabelledPhotos
 from patchface.faces.reader import Photo
 from patchface.files.parallel import in_order
 from patchface.inference.embedding import embedded_rows, stacked

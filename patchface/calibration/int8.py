@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from patchface.calibration.people import LabelledPhotos
 from patchface.engines.onnx.quantising import Ranges
 from patchface.engines.onnx.ranges import Quantiser
 from patchface.eval.agreement import agreement, drift
 from patchface.faces.alignment import Template
 from patchface.faces.images import ImageError
+from patchface.faces.labelled import LabelledPhotos
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
 from patchface.files.parallel import in_order

@@ -10,15 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from patchface.faces.labelled import people_digest
 from patchface.faces.reader import Photo
 from patchface.files.cache import cache_folder, digest
 from patchface.files.paths import composed
 from patchface.files.text import read_text, write_json
 from patchface.model.model import Model
-
-
-def people_digest(people: Iterable[str]) -> str:
-    return digest(sorted(set(map(str, people))))[:16]
 
 
 def photo_marks(photos: Sequence[Photo]) -> np.ndarray:

@@ -12,9 +12,8 @@ import numpy as np
 
 from patchface.eval.separation import Separation, contenders
 from patchface.faces.alignment import Crop, Template
-from patchface.faces.datasets.aligned_set import is_aligned_set, read_set
-from patchface.faces.datasets.listing import list_photos
-from patchface.faces.reader import FaceFinder, Photo, stored_photos
+from patchface.faces.labelled import labelled_photos
+from patchface.faces.reader import FaceFinder, Photo
 from patchface.files.columns import aligned_columns
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
@@ -91,18 +90,10 @@ def _open(networks: Sequence[Network], runtime: Runtime, stack: ExitStack) -> di
 
 def _photos_by_person(data: Path, finder: FaceFinder) -> list[list[Photo]]:
     """A fixed sample, of those people who have a genuine pair."""
-    if is_aligned_set(data):
-        stored = (aligned := read_set(data)).faces()
-        photos, people = stored_photos(aligned, stored), [x.person for x in stored]
-    else:
-        listed, _ = list_photos(data)
-        people = [x.person for x in listed]
-        if any(x.offset is not None for x in listed):
-            raise InputError(f"Give a folder per person or a list, not the records in {data}.")
-        photos = finder.photos([x.path for x in listed])
+    faces = labelled_photos(data, finder)
     groups = defaultdict(list)
-    for index in np.random.default_rng(0).permutation(len(photos)):
-        groups[people[index]].append(photos[index])
+    for index in np.random.default_rng(0).permutation(len(faces.photos)):
+        groups[faces.people[index]].append(faces.photos[index])
     paired = [x for x in groups.values() if len(x) > 1][: _MAX_FACES // _MIN_EACH]
     return [x[: min(_MAX_FACES // len(paired), _MAX_EACH)] for x in paired]
 
@@ -110,7 +101,7 @@ def _photos_by_person(data: Path, finder: FaceFinder) -> list[list[Photo]]:
 def _faces(data: Path, finder: FaceFinder, templates: set[Template], cores: int) -> list[_Face]:
     groups = enumerate(_photos_by_person(data, finder))
     # A photo and its copy would pass for a genuine pair.
-    labelled = list({x.content_digest: (person, x) for person, own in groups for x in own}.values())
+    labelled = list({x.face_digest: (person, x) for person, own in groups for x in own}.values())
     for _, photo in labelled:
         if photo.is_aligned and len(templates) > 1:
             raise InputError(

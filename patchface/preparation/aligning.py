@@ -13,9 +13,11 @@ from typing import NamedTuple
 import cv2
 
 from patchface.faces.alignment import TEMPLATES, Template, is_aligned_to
+from patchface.faces.datasets.aligned_set import AlignedSet
 from patchface.faces.datasets.listing import ListedPhoto
 from patchface.faces.detection import find_face
 from patchface.faces.images import ImageError, read_image
+from patchface.faces.labelled import listed_photos
 from patchface.faces.reader import FaceFinder, Photo
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
@@ -87,18 +89,25 @@ class PlannedFace:
 
 
 def plan_faces(
-    listed: list[ListedPhoto], finder: FaceFinder, template: Template, suffix: str
+    listed: list[ListedPhoto],
+    finder: FaceFinder,
+    template: Template,
+    suffix: str,
+    parent: AlignedSet | None,
 ) -> list[PlannedFace]:
-    photos = finder.photos([x.path for x in listed])
-    if enclosing := next((x.aligned_set for x in photos if x.aligned_set), None):
-        raise InputError(f"{enclosing.root} is aligned already. Use it, or start from its photos.")
+    """`parent` is the aligned set from which a list chooses faces, if it does."""
+    photos = listed_photos(listed, finder)
+    if other := next((x for x in photos if x.aligned_set != parent), None):
+        root = (enclosing.root for enclosing in (other.aligned_set, parent) if enclosing)
+        raise InputError(f"{next(root)} is aligned already. Use it, or start from its photos.")
     if finder.aligned:
         _check_size(listed, photos[0], template)
     stems = [f"{person_folder(x.person)}/{_safe(Path(x.name).stem)}" for x in listed]
     uses = Counter(stem.casefold() for stem in stems)
     planned = []
     for entry, photo, stem in zip(listed, photos, stems, strict=True):
-        unique = stem if uses[stem.casefold()] == 1 else f"{stem}-{digest(entry.name)[:8]}"
+        mark = digest(entry.name, entry.box) if entry.box else digest(entry.name)
+        unique = stem if uses[stem.casefold()] == 1 else f"{stem}-{mark[:8]}"
         planned.append(PlannedFace(entry, photo, template, f"{unique}.{suffix}"))
     return planned
 

@@ -15,10 +15,12 @@ from patchface.faces.datasets import recordio
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace
 from patchface.faces.datasets.exclusion import people_named_in
 from patchface.faces.datasets.listing import ListedPhoto, Skipped, list_photos, summarised
+from patchface.faces.datasets.photo_list import read_photo_list
 from patchface.faces.reader import FaceFinder, FaceOptions
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
+from patchface.files.paths import located
 from patchface.files.tables import where_paths_start
 from patchface.files.writing import is_vacant, working_in
 from patchface.preparation.aligning import FORMATS, found_template, plan_faces
@@ -84,6 +86,8 @@ class Preparation:
     allow_removals: bool = False
     takes_any_template: bool = False
     """`template` is only for photos. Faces that turn out to be aligned keep their own."""
+    parent: AlignedSet | None = None
+    """The set from which a list chooses faces, as `audit` writes one for a set."""
 
     @contextmanager
     def for_run(self, root: Path) -> Iterator[AlignedSet]:
@@ -105,8 +109,13 @@ class Preparation:
         """Yield the set as it will be. It becomes so only if the block ends well."""
         job = self._completed()._noticing_crops(root)
         source, template = Path(job.source), job._template()
-        faces = AlignedSet(root, template, str(source.resolve()), came_aligned=job.finder.aligned)
+        came_aligned = job.parent.came_aligned if job.parent else job.finder.aligned
+        faces = AlignedSet(root, template, str(source.resolve()), came_aligned=came_aligned)
         _check_destination(faces)
+        if job.parent and root.resolve().is_relative_to(job.parent.root):
+            raise InputError(
+                f"{source} lists faces of {root} itself. Name another {argument('out')}."
+            )
         with working_in(root):
             _check_destination(faces)  # another may have got here first
             update = Update(faces, allow_removals=job.allow_removals)
@@ -124,7 +133,7 @@ class Preparation:
             if not listed:
                 raise InputError(f"{job.exclude} excludes everybody.")
             sets.check_hold_out(hold_out, Counter(photo.person for photo in listed))
-            planned = plan_faces(listed, job.finder, template, job.image_format)
+            planned = plan_faces(listed, job.finder, template, job.image_format, job.parent)
             with update.staged(planned, excluded) as results:
                 found = [x for x in results if isinstance(x, StoredFace)]
                 skipped += [x for x in results if isinstance(x, Skipped)]
@@ -155,7 +164,17 @@ class Preparation:
         if recordio.find_records(Path(self.source)):
             finder = replace(self.finder, aligned=True)
             return replace(self, finder=finder, template=self.template or recordio.TEMPLATE)
+        if Path(self.source).is_file() and (parent := self._parent()):
+            named = None if self.takes_any_template else self.template
+            parent.require(find_template(named) if named else parent.template, argument("template"))
+            finder = replace(self.finder, aligned=True)
+            return replace(self, finder=finder, template=parent.template.name, parent=parent)
         return self
+
+    def _parent(self) -> AlignedSet | None:
+        table, entries = read_photo_list(Path(self.source))
+        first = located(table.folder(self.images), next(entries).photo)
+        return sets.enclosing_sets([first]).get(first)
 
     def _noticing_crops(self, root: Path) -> "Preparation":
         """Faces that are aligned already are not aligned twice. A set stays what it began as."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchface.calibration.calibrate import fit
-from patchface.calibration.people import LabelledPhotos
 from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.evaluation.benchmark import Benchmark
+from patchface.faces.labelled import LabelledPhotos
 from patchface.files.errors import InputError
 from patchface.inference.network import MANIFEST, Stages
 from patchface.model.folder import save_model

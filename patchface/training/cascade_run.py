@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from patchface.calibration.people import LabelledPhotos
 from patchface.eval.pairs import sample_pairs
 from patchface.eval.scoring.calibration import people_needed
 from patchface.eval.scoring.fitting import ScorerSettings
@@ -15,6 +14,7 @@ from patchface.eval.scoring.scorers import centred_cosines
 from patchface.eval.scoring.selection import select_patches
 from patchface.evaluation.benchmark import Benchmark, held_out_benchmark
 from patchface.faces.datasets.aligned_set import MIN_HELD_OUT, AlignedSet, split_people
+from patchface.faces.labelled import LabelledPhotos
 from patchface.faces.patches import CANDIDATES
 from patchface.files.errors import InputError
 from patchface.files.naming import argument

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchface.calibration.people import LabelledPhotos
 from patchface.eval.scoring.calibration import finest_rate
 from patchface.eval.scoring.diagnosis import IndistinctError
 from patchface.eval.scoring.fitting import PLAIN, ScorerSettings
 from patchface.eval.scoring.guard_fitting import FEW_PEOPLE
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, split_people
+from patchface.faces.labelled import LabelledPhotos
 from patchface.files.naming import command
 from patchface.model.model import Model
 from patchface.training.calibrating import calibrated

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchface.calibration.people import LabelledPhotos
 from patchface.eval.report.report import Report
 from patchface.eval.scoring.diagnosis import IndistinctError
 from patchface.eval.scoring.fitting import ScorerSettings
@@ -14,6 +13,7 @@ from patchface.evaluation.benchmark import Benchmark, held_out_benchmark
 from patchface.evaluation.evaluate import evaluate_held_out
 from patchface.faces.datasets.aligned_set import split_people
 from patchface.faces.datasets.listing import is_flat
+from patchface.faces.labelled import LabelledPhotos
 from patchface.faces.patches import CANDIDATES
 from patchface.faces.reader import FaceFinder
 from patchface.files import StrPath

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from patchface.calibration.people import LabelledPhotos
 from patchface.eval.scoring.diagnosis import check_features
 from patchface.faces.datasets.aligned_set import AlignedSet, labels_of
+from patchface.faces.labelled import LabelledPhotos
 from patchface.gen import tuning
 from patchface.gen.architectures import Architecture
 from patchface.gen.recipes import Stage

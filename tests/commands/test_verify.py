@@ -13,7 +13,7 @@ import pytest
 
 import patchface
 from patchface import InputError
-from patchface.calibration.people import LabelledPhotos
+from patchface.faces.labelled import LabelledPhotos
 
 from support import cli
 

@@ -56,7 +56,8 @@ def test_the_score_is_the_log_likelihood_ratio():
         ]
         for x in features[:4]
     ]
-    np.testing.assert_allclose(model.metric().compare_all(points, points), direct, atol=1e-9)
+    left, right = model.metric().sides(points)
+    np.testing.assert_allclose(left @ right.T, direct, atol=1e-9)
 
 
 def test_people_with_one_image_count_towards_the_spread_of_people():
