@@ -3,8 +3,9 @@
 import io
 import logging
 import math
+import os
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from os import PathLike
@@ -16,7 +17,7 @@ import numpy as np
 from patchface.faces.alignment import Crop, Template, align, is_aligned_to, realign
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, enclosing_sets
 from patchface.faces.datasets.landmarks import LandmarkFile, face_with
-from patchface.faces.detection import Choice, benchmark_face, face_in, find_face
+from patchface.faces.detection import Choice, benchmark_face, detect_faces, face_in, find_face
 from patchface.faces.face import Face, Rectangle
 from patchface.faces.images import ImageError, NoFaceError, Source, read_image
 from patchface.faces.portraits import Box, default_face, is_in_box, portrait
@@ -145,6 +146,8 @@ class Photo:
     """Which of its faces is meant, by that face's own box."""
     optional: bool = False
     """If it cannot be used, the job goes on."""
+    failure: str = ""
+    """Why it could not be used."""
     face: Face | None = None
     kept_crops: dict[Template, Crop] = field(default_factory=dict)
 
@@ -158,9 +161,10 @@ class Photo:
 
     @cached_property
     def content_digest(self) -> str:
-        """Of a file or of encoded bytes. A missing file has its name instead."""
+        """Of a file or of encoded bytes. A file that cannot be read has its name instead."""
         if isinstance(self.source, Path):
-            return file_digest(self.source) if self.source.is_file() else str(self.source)
+            is_readable = os.access(self.source, os.R_OK) and self.source.is_file()
+            return file_digest(self.source) if is_readable else str(self.source)
         return sha256(self.source).hexdigest()  # type: ignore[arg-type]
 
     @property
@@ -185,6 +189,14 @@ class Photo:
         except ImageError as error:
             raise ImageError(error.reason, self.name) from None
         return portrait(image, self.box) if self.box else image
+
+    def each_face(self) -> list["Photo"]:
+        """One for every face in it, the most prominent first. Given landmarks describe only one."""
+        if self.face or self.is_aligned or self.finder.landmarks:
+            return [self]
+        image = self.read()
+        faces = detect_faces(image, self.finder.yunet)
+        return [replace(self, face=replace(face, image=image)) for face in faces]
 
     def crop(self, template: Template) -> Crop:
         return self.crops([template])[template]

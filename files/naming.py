@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _FLAGS = {"gpus": "gpu", "image_format": "format"}
-_COMMANDS = {"generate": "gen", "import_model": "import"}
+_COMMANDS = {"enrol": "gallery add", "generate": "gen", "import_model": "import"}
 
 _on_command_line = False
 

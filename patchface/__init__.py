@@ -28,6 +28,15 @@ if TYPE_CHECKING:
     from patchface.model.verdict import Verdict as Verdict
     from patchface.preparation.prepare import prepare as prepare
     from patchface.reproduction.reproduce import reproduce as reproduce
+    from patchface.search.auditing import audit as audit
+    from patchface.search.clustering import cluster as cluster
+    from patchface.search.enrolment import enrol as enrol
+    from patchface.search.enrolment import list_people as list_people
+    from patchface.search.enrolment import remove_people as remove_people
+    from patchface.search.gallery import Gallery as Gallery
+    from patchface.search.gallery import Match as Match
+    from patchface.search.gallery import open_gallery as open_gallery
+    from patchface.search.identifying import identify as identify
     from patchface.training.finetune import finetune as finetune
     from patchface.training.generate import generate as generate
     from patchface.training.run import run as run
@@ -38,14 +47,19 @@ if TYPE_CHECKING:
 _HOMES = {
     "DivergedError": "files.errors",
     "Face": "faces.face",
+    "Gallery": "search.gallery",
     "InputError": "files.errors",
+    "Match": "search.gallery",
     "Model": "model.model",
     "Runtime": "inference.runtime",
     "Settings": "gen.settings",
     "Verdict": "model.verdict",
+    "audit": "search.auditing",
     "calibrate": "calibration.calibrate",
+    "cluster": "search.clustering",
     "detect": "model.detecting",
     "embed": "model.embeddings",
+    "enrol": "search.enrolment",
     "evaluate_lfw": "evaluation.evaluate",
     "evaluate_pairs": "evaluation.evaluate",
     "evaluate_scores": "evaluation.evaluate",
@@ -53,10 +67,14 @@ _HOMES = {
     "export": "model.exporting",
     "finetune": "training.finetune",
     "generate": "training.generate",
+    "identify": "search.identifying",
     "import_model": "model.importing",
     "install_caffe": "engines.caffe.install",
+    "list_people": "search.enrolment",
     "load": "model.loading",
+    "open_gallery": "search.gallery",
     "prepare": "preparation.prepare",
+    "remove_people": "search.enrolment",
     "reproduce": "reproduction.reproduce",
     "run": "training.run",
     "summarise": "training.summarise",

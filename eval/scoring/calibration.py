@@ -12,6 +12,7 @@ from patchface.eval.scoring.examples import Examples
 from patchface.eval.scoring.fitting import LEARNED, PLAIN, ScorerSettings, fit_scorer, plain_scorer
 from patchface.eval.scoring.logistic import fit_logistic
 from patchface.eval.scoring.scorers import Scorer
+from patchface.eval.scoring.tail import fit_tail
 from patchface.files.errors import InputError
 
 MIN_PEOPLE = 4
@@ -54,7 +55,8 @@ def calibrate_stages(
     check_features(features)
     fitting, thresholding = divide(people, settings)
     first, second = np.triu_indices(len(thresholding), 1)
-    same = people[thresholding][first] == people[thresholding][second]
+    person = np.unique(people[thresholding], return_inverse=True)[1]
+    same = person[first] == person[second]
     if far and far * (~same).sum() < _LEAST_FALSE_ACCEPTS:
         raise InputError(
             f"These faces give {(~same).sum():,} pairs of different people, too few to set a "
@@ -86,6 +88,7 @@ def calibrate_stages(
     stages = [
         replace(stage, thresholds=bounds) for stage, bounds in zip(stages, learned, strict=True)
     ]
+    stages[-1] = replace(stages[-1], tail=fit_tail(scores[-1], person[first], person[second]))
     accepted = decide(scores, learned).same
     rates = float(accepted[~same].mean()), float(accepted[same].mean())
     counts = int((~same).sum()), int(same.sum())

@@ -9,6 +9,7 @@ from patchface.eval.metrics import cautious_threshold, threshold_at
 from patchface.eval.pairs import Pairs
 from patchface.eval.scoring.guard import Guard, OnFeatures
 from patchface.eval.scoring.scorers import Scorer
+from patchface.eval.scoring.tail import Tail
 
 NEGLIGIBLE_LOSS = 0.0002
 """What "no loss" is taken to mean: about one pair in a benchmark of LFW's size."""
@@ -52,6 +53,8 @@ class CalibratedScorer:
     offset: float = 0.0
     guard: Guard | None = None
     """Version 0.2.0 fitted none."""
+    tail: Tail | None = None
+    """The last stage has one, for searches."""
 
     @property
     def width(self) -> int:
@@ -68,6 +71,14 @@ class CalibratedScorer:
 
     def score(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
         return self.slope * self.scorer.score(features[:, : self.width], pairs) + self.offset
+
+    def from_products(self, products: np.ndarray) -> np.ndarray:
+        """The scores that products of its scorer's `sides` stand for."""
+        return self.slope * self.scorer.from_products(products.astype(float)) + self.offset
+
+    def to_product(self, score: float) -> float:
+        raw = (score - self.offset) / self.slope
+        return raw * abs(raw) if self.scorer.name == "euclidean" else raw
 
     def bars(self, features: np.ndarray, pairs: Pairs) -> np.ndarray:
         """What the guard asks of each pair's score."""

@@ -12,6 +12,7 @@ import numpy as np
 from patchface.eval.scoring.scorers import dot, unit
 
 NEAREST = 3
+_SUSPECTS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class Directions:
         shortfall = ((self.lengths[0] - lengths) / self.lengths[1]).mean(axis=1)
         return unit(directions - self.mean), np.maximum(shortfall - 1, 0)
 
-    def is_normalised(self, row: np.ndarray) -> bool:
-        """Whether an embedding has length 1, where this model's are far longer."""
-        return bool(abs(np.linalg.norm(row) - 1) < 1e-5 and self(row[None])[1][0] > 3)
+    def are_normalised(self, rows: np.ndarray) -> bool:
+        """Whether any embedding has length 1, where this model's are far longer."""
+        suspects = rows[np.abs(np.sqrt(dot(rows, rows)) - 1) < 1e-5][:_SUSPECTS]
+        return bool(len(suspects) and self(suspects)[1].max() > 3)
 
     def raw(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each net's embedding at unit length, side by side, and (N, B) logarithms of lengths."""

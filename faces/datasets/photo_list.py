@@ -45,6 +45,15 @@ def read_photo_list(path: Path) -> tuple[Table, Iterator[Entry]]:
     return table, _by_column(table)
 
 
+def as_listed(photo: Path, folder: Path) -> str:
+    """How a list in this folder must name a photo: from there if it is below, or else in full."""
+    whole, folder = photo.absolute(), folder.absolute()
+    if ".." in whole.parts:  # a list's reader would not follow a link before going up
+        whole = whole.parent.resolve() / whole.name
+    is_below = not photo.is_absolute() and whole.is_relative_to(folder)
+    return (whole.relative_to(folder) if is_below else whole).as_posix()
+
+
 def _is_record(cells: list[str]) -> bool:
     return len(cells) > 1 and any(map(has_photo_suffix, cells))
 

@@ -22,9 +22,7 @@ from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.writing import exclusive, new_folder
 from patchface.gen.architectures import ARCHITECTURES
-from patchface.inference.cache import cached_embeddings
-from patchface.inference.embedding import is_embedded
-from patchface.inference.network import Network
+from patchface.inference.cache import usable_embeddings
 from patchface.inference.runtime import Runtime
 from patchface.model.folder import read_stages, save_model
 from patchface.model.loading import load
@@ -106,19 +104,15 @@ def fit(
             photo.check_template(network.preprocessing.template)
     if not (keep_precision and all(network.precision for network in model.networks)):
         model = replace(model, stages=with_precisions(model.stages, faces, model.runtime))
-    columns: dict[Network, np.ndarray] = {}
-    for network in model.networks:
-        features = cached_embeddings(network, faces.photos, model.runtime, mirror=mirror)
-        if not (usable := is_embedded(features)).all():
-            log.warning("Leaving out %d photos that cannot be used.", (~usable).sum())
-            columns = {earlier: rows[usable] for earlier, rows in columns.items()}
-            faces, features = faces[np.flatnonzero(usable)], features[usable]
-            check_people(faces.people, settings)
-        columns[network] = features
+    columns, usable = usable_embeddings(model.networks, faces.photos, model.runtime, mirror=mirror)
+    if unusable := len(faces.photos) - len(usable):
+        log.warning("Leaving out %d photos that cannot be used.", unusable)
+        faces = faces[usable]
+        check_people(faces.people, settings)
 
-    features = np.hstack([columns[network] for network in model.networks])
+    features, of = np.hstack(columns), dict(zip(model.networks, columns, strict=True))
     log.info("Fitting %s on %d features.", settings.name, features.shape[1])
-    widths = [[columns[network].shape[1] for network in stage] for stage in model.stages]
+    widths = [[of[network].shape[1] for network in stage] for stage in model.stages]
     found = calibrate_stages(settings, features, widths, faces.people, loss, far, is_own=is_own)
     fitting, thresholding = divide(faces.people, settings)
     used = faces[np.concatenate([fitting, thresholding])]

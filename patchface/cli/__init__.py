@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from patchface.cli import evaluation, models, reproduction, training
+from patchface.cli import evaluation, models, reproduction, search, training
 from patchface.files.errors import DivergedError, InputError, described
 from patchface.files.naming import on_command_line
 
@@ -35,7 +35,16 @@ app.command()(models.calibrate)
 app.command()(models.verify)
 app.command()(models.detect)
 app.command()(models.embed)
+app.command()(search.identify)
+app.command()(search.cluster)
+app.command()(search.audit)
 app.command()(models.export)
+
+galleries = _group("Keep the people whom `identify` can name.")
+galleries.command()(search.add)
+galleries.command()(search.remove)
+galleries.command("list")(search.list_people)
+app.add_typer(galleries, name="gallery")
 
 benchmarks = _group("Score a model on a benchmark.")
 benchmarks.command()(evaluation.lfw)

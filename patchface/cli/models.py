@@ -158,11 +158,9 @@ def embed(
 
 
 def detect(
-    photos: Annotated[list[Path], Argument(metavar="PHOTO_OR_FOLDER...")],
-    out: Annotated[Path, Option(metavar="F.csv", help="Gets a row for each face.")],
-    draw: Annotated[
-        Path | None, Option(metavar="DIR", help="Gets the photos, with their faces marked.")
-    ] = None,
+    photos: o.Photos,
+    out: o.FaceTable,
+    draw: o.Draw = None,
     detector: o.Detector = None,
     threads: o.Threads = None,
 ) -> None:

@@ -13,6 +13,11 @@ Architecture = Annotated[
 ]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or sface.")]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Photos = Annotated[list[Path], Argument(metavar="PHOTO_OR_FOLDER...")]
+FaceTable = Annotated[Path, Option(metavar="F.csv", help="Gets a row for each face.")]
+Draw = Annotated[
+    Path | None, Option(metavar="DIR", help="Gets the photos, with their faces marked.")
+]
 TEMPLATES = "seeta-256, cascade-125x160, arcface-112 or sphereface-96x112."
 Exclude = Annotated[Path | None, Option(metavar="FILE", help="People to drop, one a line.")]
 Attributes = Annotated[

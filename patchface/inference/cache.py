@@ -17,7 +17,7 @@ from patchface.faces.reader import Photo
 from patchface.faces.synthetic import synthetic_face
 from patchface.files.cache import cache_folder, digest
 from patchface.files.store import remembered, remembered_number
-from patchface.inference.embedding import embedded_rows, stacked
+from patchface.inference.embedding import embedded_rows, is_embedded, stacked
 from patchface.inference.network import Network
 from patchface.inference.runtime import Runtime
 
@@ -45,6 +45,21 @@ def cached_embeddings(
     path = cache_folder("embeddings") / f"faces-{_setup(network, runtime, mirror)}.sqlite"
     records = remembered(path, list(map(photo_key, photos)), photos, compute)
     return stacked(map(_unpacked, records, photos), len(photos))
+
+
+def usable_embeddings(
+    networks: Sequence[Network], photos: Sequence[Photo], runtime: Runtime, *, mirror: bool
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each network's embeddings of the photos that can be used, and the indices of those."""
+    for photo in photos:
+        photo.optional = True
+    columns, usable = list[np.ndarray](), np.arange(len(photos))
+    for network in networks:
+        features = cached_embeddings(network, [photos[n] for n in usable], runtime, mirror=mirror)
+        columns.append(features)
+        if not (is_usable := is_embedded(features)).all():
+            columns, usable = [column[is_usable] for column in columns], usable[is_usable]
+    return columns, usable
 
 
 def photo_key(photo: Photo) -> str:

@@ -4,10 +4,12 @@ import logging
 import threading
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import numpy as np
 
 from patchface.faces.alignment import Crop, Template
+from patchface.faces.face import Face
 from patchface.faces.images import ImageError
 from patchface.faces.reader import Photo
 from patchface.files.errors import InputError
@@ -44,7 +46,8 @@ class Embedder:
 
         With `keep`, each photo keeps its crops for a later call.
         """
-        nets = [self._net(network) for network in networks]
+        for network in networks:
+            self._net(network)
         templates = {network.preprocessing.template for network in networks}
 
         def embed_chunk(chunk: Sequence[Photo]) -> list[np.ndarray | None]:
@@ -52,8 +55,7 @@ class Embedder:
             usable = [crops for crops in cropped if crops]
             if not usable:
                 return [None] * len(chunk)
-            columns = [_run(*each, usable, mirror) for each in zip(networks, nets, strict=True)]
-            rows = iter(np.hstack(columns))
+            rows = iter(self.of_crops(networks, usable, mirror=mirror))
             return [next(rows) if crops else None for crops in cropped]
 
         size = min(max(len(photos) // (4 * self._callers), 1), _MAX_CHUNK)
@@ -68,6 +70,21 @@ class Embedder:
         with closing(work) as embedded:
             for rows in embedded:
                 yield from rows
+
+    def of_crops(
+        self, networks: Sequence[Network], faces: Sequence[dict[Template, Crop]], *, mirror: bool
+    ) -> np.ndarray:
+        """(N, D), in the caller's thread."""
+        return np.hstack([_run(x, self._net(x), faces, mirror) for x in networks])
+
+    def every_face(
+        self, networks: Sequence[Network], photo: Photo, *, mirror: bool
+    ) -> tuple[list[Face], np.ndarray]:
+        """The faces, without their picture, and their (N, D) embeddings; (0, 0) for none."""
+        templates, each = {x.preprocessing.template for x in networks}, photo.each_face()
+        crops = [x.crops(templates) for x in each]
+        features = self.of_crops(networks, crops, mirror=mirror) if each else np.empty((0, 0))
+        return [replace(x.face, image=None) for x in each if x.face], features
 
     def width(self, networks: Sequence[Network]) -> int:
         """The length of an embedding, without a mirror image's."""
@@ -94,6 +111,7 @@ def usable_crops(photo: Photo, templates: set[Template], keep: bool) -> dict[Tem
         if not photo.optional:
             raise
         log.warning("Skipped %s", error)
+        photo.failure = error.reason
         return None
     if keep:
         photo.kept_crops = photo.kept_crops | crops

@@ -1,33 +1,18 @@
 """`patchface detect`: every face in some photos, as a table and drawn."""
 
-import logging
-import os
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
-from patchface.faces.datasets.folders import DRAWN, gather_photos
 from patchface.faces.detection import detect_faces
-from patchface.faces.drawing import drawn
 from patchface.faces.face import Face
-from patchface.faces.images import ImageError, read_image
+from patchface.faces.images import read_image
 from patchface.faces.yunet import open_detector
 from patchface.files import StrPath
-from patchface.files.errors import InputError
-from patchface.files.naming import argument
-from patchface.files.parallel import in_order, thread_count
-from patchface.files.tables import write_csv
-from patchface.files.writing import write_file
-from patchface.progress import tracked
-
-log = logging.getLogger(__name__)
+from patchface.files.parallel import thread_count
+from patchface.model.photo_job import Paths, PhotoJob, write_faces
 
 _POINTS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
-_COLUMNS = ["photo", "x", "y", "width", "height", "score"]
-_COLUMNS += [f"{point}_{axis}" for point in _POINTS for axis in "xy"]
+_COLUMNS = ["score", *(f"{point}_{axis}" for point in _POINTS for axis in "xy")]
 
 
 @dataclass(frozen=True)
@@ -38,12 +23,12 @@ class Detections:
     """The photos that could not be read."""
 
     def save(self, path: Path) -> None:
-        rows = []
-        for photo, faces in self.faces.items():
-            for face in faces:
-                box, points = np.round(face.box, 1), face.landmarks.round(1).ravel()
-                rows.append([photo, *box.tolist(), round(face.score, 3), *points.tolist()])
-        write_csv(path, _COLUMNS, rows)
+        rows = (
+            (photo, face, [round(face.score, 3), *face.landmarks.round(1).ravel().tolist()])
+            for photo, faces in self.faces.items()
+            for face in faces
+        )
+        write_faces(path, _COLUMNS, rows)
 
     def __str__(self) -> str:
         counts = list(map(len, self.faces.values()))
@@ -54,7 +39,7 @@ class Detections:
 
 
 def detect(
-    photos: StrPath | Iterable[StrPath],
+    photos: Paths,
     *,
     out: StrPath | None = None,
     draw: StrPath | None = None,
@@ -65,42 +50,15 @@ def detect(
 
     `out` is a CSV file. The folder `draw` gets each photo that has faces, with them marked.
     """
-    if out is not None and Path(out).suffix.lower() != ".csv":
-        raise InputError(f"{argument('out')} must end in .csv, and {out} does not.")
-    given = [Path(x) for x in ([photos] if isinstance(photos, str | PathLike) else photos)]
-    paths, unread = gather_photos(given)
-    if not (paths := list(dict.fromkeys(paths))):
-        raise InputError("There is no photo that can be read.")
-    yunet, drawings = open_detector(detector, threads), _drawings(paths, draw)
+    job = PhotoJob(photos, out=out, draw=draw)
+    yunet = open_detector(detector, threads)
 
-    def search(path: Path) -> list[Face] | None:
-        try:
-            image = read_image(path)
-        except ImageError as error:
-            if given == [path]:
-                raise
-            log.warning("Skipped %s", error)
-            return None
-        if (faces := detect_faces(image, yunet)) and drawings:
-            write_file(drawings[path], drawn(image, faces, [f"{x.score:.2f}" for x in faces]))
+    def search(path: Path) -> list[Face]:
+        faces = detect_faces(image := read_image(path), yunet)
+        job.draw(path, faces, [f"{face.score:.2f}" for face in faces], image)
         return faces
 
-    results = tracked("Detecting", in_order(search, paths, thread_count(threads)), len(paths))
-    found = dict(zip(map(str, paths), results, strict=True))
-    detections = Detections(
-        {photo: faces for photo, faces in found.items() if faces is not None},
-        [*(photo for photo, faces in found.items() if faces is None), *map(str, unread)],
-    )
+    detections = Detections(job.each("Detecting", search, thread_count(threads)), job.skipped)
     if out is not None:
         detections.save(Path(out))
     return detections
-
-
-def _drawings(paths: Sequence[Path], folder: StrPath | None) -> dict[Path, Path]:
-    """Named as their photos and laid out as they are, with an ending that no photo has."""
-    if folder is None:
-        return {}
-    whole = [Path(os.path.normpath(x.absolute())) for x in paths]
-    top = os.path.commonpath([x.parent for x in whole])
-    names = (f"{x.relative_to(top)}{DRAWN}" for x in whole)
-    return {path: Path(folder, name) for path, name in zip(paths, names, strict=True)}

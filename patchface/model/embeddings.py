@@ -1,9 +1,7 @@
 """`patchface embed`: the embeddings of photos, and of the photos in folders, for keeping."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress
-from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -14,11 +12,11 @@ from patchface.faces.detection import Choice
 from patchface.faces.reader import FaceOptions
 from patchface.files import StrPath
 from patchface.files.errors import InputError
-from patchface.files.naming import argument
 from patchface.files.writing import replacing
 from patchface.inference.embedding import embedded_rows, is_embedded, stacked
 from patchface.inference.runtime import Runtime
 from patchface.model.loading import load
+from patchface.model.photo_job import Paths, as_paths, check_ending
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Embeddings:
 
 def embed(
     model: StrPath,
-    images: StrPath | Iterable[StrPath],
+    images: Paths,
     *,
     out: StrPath | None = None,
     mirror: bool | None = None,
@@ -55,14 +53,10 @@ def embed(
 
     A photo that is named must have such a face. One that is only found in a folder is skipped.
     """
-    if out is not None and Path(out).suffix.lower() != ".npz":
-        raise InputError(f"{argument('out')} must end in .npz, and {out} does not.")
+    check_ending(out, ".npz")
     loaded = load(model, face=face, runtime=runtime, **face_options)
     mirror = loaded.mirror if mirror is None else mirror
-    listed = [images] if isinstance(images, str | PathLike) else list(images)
-    if not all(isinstance(x, str | PathLike) for x in listed):
-        raise InputError("This takes paths. A loaded model's `embed` takes any kind of image.")
-    given = list(map(Path, listed))
+    given = as_paths(images)
     (paths, unread), named = gather_photos(given), set(given)
     photos = loaded.photos(paths)
     for path, photo in zip(paths, photos, strict=True):

@@ -17,6 +17,7 @@ import numpy as np
 from patchface.eval.scoring.cascade import CalibratedScorer, Thresholds
 from patchface.eval.scoring.guard import Guard
 from patchface.eval.scoring.scorers import Scorer
+from patchface.eval.scoring.tail import Tail
 from patchface.faces.reader import FaceFinder
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
@@ -70,7 +71,8 @@ def _calibrated(model: Model, fields: dict[str, Any]) -> Model:
             raise ValueError("each stage needs numbers, with reject ≤ accept")
         scorer = Scorer.from_arrays(arrays[f"stage{number}"])
         guard = Guard.from_arrays(arrays[key]) if (key := f"guard{number}") in arrays else None
-        scorers.append(CalibratedScorer(scorer, bounds, slope, offset, guard))
+        tail = Tail(**arrays[key]) if (key := f"tail{number}") in arrays else None
+        scorers.append(CalibratedScorer(scorer, bounds, slope, offset, guard, tail))
     if bounds.reject != bounds.accept:
         raise ValueError("the last stage has only a threshold")
     later = range(2, len(scorers) + 1)
@@ -163,6 +165,7 @@ def _write_arrays(model: Model, folder: Path) -> str:
     stages = list(enumerate(model.scorers, 1))
     groups = {f"stage{n}": x.scorer.arrays() for n, x in stages}
     groups |= {f"guard{n}": x.guard.arrays() for n, x in stages if x.guard}
+    groups |= {f"tail{n}": vars(x.tail) for n, x in stages if x.tail}
     groups |= {f"without{n}": x.arrays() for n, x in enumerate(model.without_first, 2)}
     groups["for"] = {"stages": np.array(_layout(model)), "photos": model.calibration_photos}
     np.savez(buffer := io.BytesIO(), **flattened(groups))

@@ -84,10 +84,20 @@ class Model:
             return np.full((len(photos), width), np.nan, np.float32)
         return features
 
+    def embed_every_face(self, image: Image) -> tuple[list[Face], np.ndarray]:
+        """Every face in the picture, and their (N, D) embeddings."""
+        (photo,) = self.photos([image])
+        return self._embedder.every_face(self.networks, photo, mirror=self.mirror)
+
     def compare(self, a: np.ndarray, b: np.ndarray) -> Verdict:
         """The verdict for two rows of `embed`, which is the one that `verify` gives."""
-        self._prepare_verdicts()
-        features, decisions = dict(enumerate(map(self._checked, (a, b)))), Decisions.open(1)
+        self.prepare_verdicts()
+        rows = np.vstack([self.checked(a), self.checked(b)])
+        if len(rows) != 2:
+            raise InputError(
+                f"This compares two rows, and the shapes are {np.shape(a)} and {np.shape(b)}."
+            )
+        features, decisions = dict(enumerate(rows)), Decisions.open(1)
         waiting = np.arange(1)
         for stage in range(len(self.stages)):
             waiting = self._settle(decisions, waiting, stage, [(0, 1)], features)
@@ -111,7 +121,7 @@ class Model:
 
         A pair without two usable faces is an error or, with `missing="none"`, has None.
         """
-        self._prepare_verdicts()
+        self.prepare_verdicts()
         images = (image for a, b in pairs for image in (a, b))
         photos = self.photos(images, optional=_is_optional(missing, "none"))
         sides = list(zip(photos[::2], photos[1::2], strict=True))
@@ -221,7 +231,8 @@ class Model:
                 bars[n] = guard.compare(*map(guard_point, pairs[n]))[0]
         return decisions.settle(waiting, scores, stage, scorer.thresholds, bars)
 
-    def _prepare_verdicts(self) -> None:
+    def prepare_verdicts(self) -> None:
+        """Refuse if it can give none, and say once what must be said of them."""
         if not self.scorers:
             raise InputError(
                 f"{self.folder} has no threshold, so it gives no verdict. Fit one with "
@@ -234,22 +245,23 @@ class Model:
             for warning in (*self.notes, *self.caveats):
                 log.warning("%s", warning)
 
-    def _checked(self, embedding: np.ndarray) -> np.ndarray:
-        row, width = np.asarray(embedding), self.scorers[-1].width
-        if row.shape not in ((width,), (1, width)):
+    def checked(self, embeddings: np.ndarray) -> np.ndarray:
+        """Rows of `embed`, or one of them, as (N, D) in float32. Anything else is refused."""
+        rows, last = np.atleast_2d(embeddings), self.scorers[-1]
+        if rows.shape[1:] != (last.width,):
             raise InputError(
-                f"{self.folder} compares rows of {width} features, as its `embed` gives them, and "
-                f"this has the shape {row.shape}."
+                f"{self.folder} compares rows of {last.width} features, as its `embed` gives them, "
+                f"and this has the shape {np.shape(embeddings)}."
             )
-        if not np.isfinite(row).all():
+        if not np.isfinite(rows).all():
             raise InputError("An embedding is NaN, as for an image in which no face was found.")
-        row, guard = row.astype(np.float32).ravel(), self.scorers[-1].guard
-        if guard and guard.directions.is_normalised(row):
+        rows = rows.astype(np.float32, copy=False)
+        if last.guard and last.guard.directions.are_normalised(rows):
             raise InputError(
                 "An embedding has been scaled to length 1. Compare rows as `embed` gives them, "
                 "since the length is a sign of a poor photo."
             )
-        return row
+        return rows
 
 
 def _is_optional(missing: str, lenient: str) -> bool:

@@ -12,9 +12,11 @@ from filelock import FileLock
 from patchface.eval.scoring.cascade import CalibratedScorer, Thresholds
 from patchface.eval.scoring.fitting import plain_scorer
 from patchface.eval.scoring.guard import Guard
+from patchface.eval.scoring.tail import Tail
 from patchface.faces.alignment import TEMPLATES
 from patchface.files import StrPath
 from patchface.files.cache import cache_folder, digest, file_digest
+from patchface.files.cache_home import cache_home
 from patchface.files.published import PublishedFile
 from patchface.files.writing import new_folder, write_file
 from patchface.inference.network import MANIFEST, ONNX, Network
@@ -37,9 +39,18 @@ _PREPROCESSING = Preprocessing(TEMPLATES["arcface-112"], 112, 112, "rgb", (0.0,)
 
 
 def model_folder(model: StrPath, runtime: Runtime) -> Path:
-    """The folder that a name stands for. SFace's is made in the cache on first use."""
-    if str(model).lower() != NAME or Path(model).is_dir():
-        return Path(model)
+    """The folder that a name stands for."""
+    is_published = str(model).lower() == NAME and not Path(model).is_dir()
+    return sface_folder(runtime) if is_published else Path(model)
+
+
+def is_sface(folder: Path) -> bool:
+    home = cache_home()
+    return home is not None and folder.name == NAME and folder.parent.parent == home / "models"
+
+
+def sface_folder(runtime: Runtime) -> Path:
+    """It is made in the cache on first use."""
     precision = "int8" if runtime.offers("int8") else "fp32"
     key = digest(_NET.sha256, file_digest(CALIBRATION))[:8]
     folder = cache_folder("models") / f"{precision}-{key}" / NAME
@@ -76,6 +87,7 @@ def write_calibration(models: list[Model], ranges: dict[str, np.ndarray]) -> Non
         guard = stage.guard.arrays() if stage.guard else {}
         halved = {x: guard[x].astype(np.float16) for x in ("centres", "filters")}
         groups[model.precision] = guard | halved | {"settings": np.array(json.dumps(settings))}
+        groups[f"{model.precision}-tail"] = vars(stage.tail)
     np.savez_compressed(buffer := io.BytesIO(), **flattened(groups))
     write_file(CALIBRATION, buffer.getvalue())
 
@@ -95,6 +107,7 @@ def _calibrated(network: Network, precision: str) -> Model:
         plain_scorer("cosine", guard.directions.widths.tolist()),
         Thresholds(*[settings["threshold"]] * 3),
         guard=guard,
+        tail=Tail(**groups[f"{precision}-tail"]),
     )
     return Model(
         network.folder,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from embeddings import REGIONS, SIZE, good, poor
 
 from patchface.eval.pairs import Pairs
 from patchface.eval.scoring.cascade import Thresholds, decide
@@ -10,25 +11,8 @@ from patchface.eval.scoring.guard import Guard, OnFeatures
 from patchface.eval.scoring.guard_fitting import Grouped, _filters, fit_guard
 from patchface.eval.scoring.scorers import unit
 
-SIZE, THRESHOLD = 64, 0.45
-REGIONS = np.random.default_rng(0).normal(size=(6, SIZE))
+THRESHOLD = 0.45
 SCORE = plain_scorer("cosine", [SIZE]).score
-
-
-def good(seed, people=200):
-    random, groups = np.random.default_rng(seed), np.repeat(range(people), 3)
-    noise = 0.55 * random.normal(size=(len(groups), SIZE))
-    return Grouped(random.normal(size=(people, SIZE))[groups] + noise, groups)
-
-
-def poor(seed, conditions=150):
-    """The poorer a face, the less of the person is left, and the more of a region."""
-    random, groups = np.random.default_rng(seed), np.repeat(range(conditions), 10)
-    share = random.uniform(0.2, 0.9, (conditions, 1))
-    pulls = share * REGIONS[random.integers(6, size=conditions)]
-    return Grouped(
-        pulls[groups] + (1 - share[groups]) * random.normal(size=(len(groups), SIZE)), groups
-    )
 
 
 def accepted(faces, guard=None, change=lambda x: x):

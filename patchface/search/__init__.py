@@ -1,0 +1,1 @@
+"""Who is this? Galleries, clustering and the audit, on one exact search."""

@@ -1,0 +1,49 @@
+"""Whether two faces come from one photo, however it was resized, cropped, mirrored or saved."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from patchface.faces.alignment import Template
+from patchface.faces.reader import Photo
+from patchface.files.parallel import in_order
+from patchface.progress import tracked
+
+_SIDE, _SLACK = 40, 3
+"""Of the part of a face that is compared, and how far its landmarks may have moved, in pixels."""
+_REACH = 1.0
+"""That part reaches so many spans of the landmarks from their centre."""
+_LEAST_CORRELATION = 0.93
+
+
+def are_copies(
+    photos: Sequence[Photo], template: Template, threads: int, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """For pairs of indices into `photos`."""
+    detail = lru_cache(maxsize=2**14)(lambda index: _detail(photos[index], template))
+
+    def is_copy(pair: tuple[int, int]) -> bool:
+        if photos[pair[0]].face_digest == photos[pair[1]].face_digest:
+            return True
+        return correlation(*map(detail, pair)) >= _LEAST_CORRELATION
+
+    work = in_order(is_copy, zip(first.tolist(), second.tolist(), strict=True), threads)
+    return np.fromiter(tracked("Comparing pixels", work, len(first)), bool)
+
+
+def correlation(a: np.ndarray, b: np.ndarray) -> float:
+    inner = b[_SLACK:-_SLACK, _SLACK:-_SLACK]
+    views = inner, np.ascontiguousarray(inner[:, ::-1])
+    return max(float(cv2.matchTemplate(a, x, cv2.TM_CCOEFF_NORMED).max()) for x in views)
+
+
+def _detail(photo: Photo, template: Template) -> np.ndarray:
+    """Without the broad shading, which all aligned faces share."""
+    points = np.array(template.points)
+    side = round(2 * _REACH * np.ptp(points, axis=0).max())
+    grey = cv2.cvtColor(photo.crop(template).image, cv2.COLOR_BGR2GRAY)
+    face = cv2.getRectSubPix(grey, (side, side), points.mean(axis=0).tolist()).astype(np.float32)
+    small = cv2.resize(face, (_SIDE + 2 * _SLACK,) * 2, interpolation=cv2.INTER_AREA)
+    return cv2.GaussianBlur(small, (0, 0), 1) - cv2.GaussianBlur(small, (0, 0), 3)
