@@ -13,7 +13,7 @@ def best_threshold(genuine: np.ndarray, impostor: np.ndarray) -> float:
     """The most accurate threshold: midway between two scores, and the middle one of equals."""
     values = np.unique(np.concatenate([genuine, impostor]).astype(np.float64))
     candidates = np.r_[values, np.inf]
-    correct = _accepted(genuine, candidates) - _accepted(impostor, candidates)
+    correct = accepted_at(genuine, candidates) - accepted_at(impostor, candidates)
     best = np.flatnonzero(correct == correct.max())
     index = best[len(best) // 2]
     if index == len(values):
@@ -32,8 +32,8 @@ def cautious_threshold(genuine: np.ndarray, impostor: np.ndarray) -> float:
     if genuine.min() > impostor.max():
         return best_threshold(genuine, impostor)
     candidates = np.unique(genuine)
-    rejected = 1 - _accepted(genuine, candidates) / len(genuine)
-    errors = rejected + _accepted(impostor, candidates) / len(impostor)
+    rejected = 1 - accepted_at(genuine, candidates) / len(genuine)
+    errors = rejected + accepted_at(impostor, candidates) / len(impostor)
     best = rejected[errors.argmin()]
     slack = 2 * np.sqrt(best * (1 - best) / len(genuine))
     return float(candidates[errors <= errors.min() + slack].max())
@@ -45,8 +45,14 @@ def threshold_at(scores: np.ndarray, rate: float) -> float:
     return float(np.nextafter(np.partition(scores, index)[index].astype(float), np.inf))
 
 
-def _accepted(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+def accepted_at(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """How many of the scores each threshold accepts."""
     return len(scores) - np.searchsorted(np.sort(scores), thresholds, side="left")
+
+
+def jackknife_error(replicates: np.ndarray) -> float:
+    """The standard error of a figure, from its values with each unit of the sample left out."""
+    return float(replicates.std() * np.sqrt(len(replicates) - 1))
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class Roc:
     @classmethod
     def of(cls, genuine: np.ndarray, impostor: np.ndarray) -> "Roc":
         thresholds = np.r_[np.inf, np.unique(np.concatenate([genuine, impostor]))[::-1]]
-        false, true = (_accepted(x, thresholds) / len(x) for x in (impostor, genuine))
+        false, true = (accepted_at(x, thresholds) / len(x) for x in (impostor, genuine))
         return cls(false, true, len(impostor))
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from patchface.eval.agreement import drift
-from patchface.eval.metrics import Roc
+from patchface.eval.metrics import Roc, jackknife_error
 from patchface.eval.scoring.diagnosis import IndistinctError, check_features, check_scores
 from patchface.eval.scoring.scorers import unit
 
@@ -62,7 +62,7 @@ class Separation:
         Pairs that share a person hang together, so the error is a jackknife over the people.
         """
         leads = self.gaps_without - other.gaps_without
-        return self.gap - other.gap, float(leads.std() * np.sqrt(len(leads) - 1))
+        return self.gap - other.gap, jackknife_error(leads)
 
     def beats(self, other: "Separation") -> bool:
         """Input that only spreads all embeddings apart widens the gap too, but is no better."""

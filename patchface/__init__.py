@@ -10,10 +10,13 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 if TYPE_CHECKING:
     from patchface.calibration.calibrate import calibrate as calibrate
     from patchface.engines.caffe.install import install_caffe as install_caffe
+    from patchface.evaluation.blufr import evaluate_blufr as evaluate_blufr
+    from patchface.evaluation.compare import compare_reports as compare_reports
     from patchface.evaluation.evaluate import evaluate_lfw as evaluate_lfw
     from patchface.evaluation.evaluate import evaluate_pairs as evaluate_pairs
     from patchface.evaluation.evaluate import evaluate_scores as evaluate_scores
     from patchface.evaluation.evaluate import evaluate_ytf as evaluate_ytf
+    from patchface.evaluation.people import evaluate_people as evaluate_people
     from patchface.faces.face import Face as Face
     from patchface.files.errors import DivergedError as DivergedError
     from patchface.files.errors import InputError as InputError
@@ -57,11 +60,14 @@ _HOMES = {
     "audit": "search.auditing",
     "calibrate": "calibration.calibrate",
     "cluster": "search.clustering",
+    "compare_reports": "evaluation.compare",
     "detect": "model.detecting",
     "embed": "model.embeddings",
     "enrol": "search.enrolment",
+    "evaluate_blufr": "evaluation.blufr",
     "evaluate_lfw": "evaluation.evaluate",
     "evaluate_pairs": "evaluation.evaluate",
+    "evaluate_people": "evaluation.people",
     "evaluate_scores": "evaluation.evaluate",
     "evaluate_ytf": "evaluation.evaluate",
     "export": "model.exporting",

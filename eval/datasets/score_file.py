@@ -1,5 +1,6 @@
 """scores.csv: every pair's fold, score and truth."""
 
+import csv
 import logging
 import re
 from collections.abc import Sequence
@@ -41,6 +42,12 @@ def read_outcome(path: Path) -> Outcome:
     )
     fold, scores, same, thresholds = columns.T
     return Outcome(fold.astype(int), same.astype(bool), scores, thresholds)
+
+
+def read_names(path: Path) -> list[tuple[str, str]]:
+    """Each pair's two photos, from a file that `write_scores` wrote; none if it names none."""
+    with path.open(encoding="utf-8", newline="") as file:
+        return [(row["a"], row["b"]) for row in csv.DictReader(file) if row.get("b")]
 
 
 def read_scores(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
 from patchface.eval.cascade_study import Sweep
 from patchface.eval.metrics import OperatingPoint
 from patchface.eval.protocol import Outcome
 
 _ACROSS = 4
+_LONGEST_LABEL = 36
 
 
 def roc_plot(
@@ -42,9 +43,48 @@ def roc_plot(
     axes.set_xlim(left, 1)
     margin = max(1 - lowest, 0.01) / 25
     axes.set_ylim(max(lowest - margin, 0), 1 + margin)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+    axes.xaxis.set_major_formatter(_percents())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", frameon=False, title="Accuracy ± standard error")
+    return _png(figure)
+
+
+def rates_plot(
+    curves: Mapping[str, tuple[Sequence[float], np.ndarray]],
+    across: str,
+    up: str,
+    point: tuple[float, float] | None = None,
+) -> bytes:
+    """Each named curve's rates against its false-accept rates, and perhaps the model's verdicts."""
+    figure = Figure(figsize=(6.4, 3.7), layout="constrained")
+    axes = _tidy(figure.subplots(), across, up)
+    for name, (false_accepts, rates) in curves.items():
+        marker = "o" if np.isfinite(rates).sum() == 1 else ""
+        axes.plot(false_accepts, rates, label=_plain(name), linewidth=1.6, marker=marker)
+    if point:
+        axes.plot(*point, "o", color="black", label="its verdicts")
+    axes.set_xscale("log")
+    axes.set_ylim(max(axes.get_ylim()[0], -0.01), min(axes.get_ylim()[1], 1.003))
+    axes.xaxis.set_major_formatter(_percents())
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return _png(figure)
+
+
+def intervals_plot(names: Sequence[str], panels: Mapping[str, np.ndarray]) -> bytes:
+    """Each panel has, for each name, a share and its two limits."""
+    figure = Figure(figsize=(7, 0.9 + 0.3 * len(names)), layout="constrained")
+    row, places = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], range(len(names))
+    for axes, (title, values) in zip(row, panels.items(), strict=True):
+        middle, low, high = values.T
+        _tidy(axes, title, "").hlines(places, low, high, linewidth=1.6)
+        axes.plot(middle, places, "o", markersize=5, clip_on=False)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter(_percents())
+    row[0].set_yticks(places, [_plain(_shortened(name)) for name in names])
+    row[0].set_ylim(len(names) - 0.5, -0.5)
     return _png(figure)
 
 
@@ -137,6 +177,15 @@ def training_plot(curves: Mapping[str, Mapping[int, float]]) -> bytes:
 def _plain(text: str) -> str:
     """Between dollar signs, matplotlib would read a formula."""
     return text.replace("$", r"\$")
+
+
+def _shortened(text: str) -> str:
+    half = _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def _percents() -> FuncFormatter:
+    return FuncFormatter(lambda rate, _: f"{100 * rate:g}%")
 
 
 def _tidy(axes: Axes, across: str, up: str) -> Axes:

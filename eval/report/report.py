@@ -1,34 +1,22 @@
 """A report: the figures as JSON, every score, the ROC curve, and one page that needs no other."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from patchface.eval.datasets.score_file import write_scores
 from patchface.eval.metrics import OperatingPoint
 from patchface.eval.protocol import Outcome
+from patchface.eval.report.folder import write_report
 from patchface.eval.report.page import render_page
 from patchface.eval.report.plots import distributions_plot, roc_plot
 from patchface.eval.scoring.cascade import Decisions
-from patchface.files.cache import cache_folder, digest
-from patchface.files.errors import InputError
-from patchface.files.naming import argument
-from patchface.files.text import write_json
-from patchface.files.writing import write_file
 
 FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001, 0.0001)
-
-_MARKS = {
-    "scores.csv": b"fold,score,same,threshold",
-    "report.html": b"Mean accuracy and its standard error",
-    "report.json": b'"equal_error_rate"',
-}
-_PICTURES = ("roc", "distributions", "thresholds", "mistakes")
 
 
 @dataclass(frozen=True)
@@ -137,61 +125,23 @@ class Report:
             figures=figures,
             main=next(iter(figures.values())),
         )
-        check_destination(folder)
-        with FileLock(cache_folder("locks") / digest(str(folder.resolve()))):
-            self._replace(folder, page, pictures, figures)
-
-    def _replace(
-        self, folder: Path, page: bytes, pictures: Mapping[str, bytes], figures: dict[str, Any]
-    ) -> None:
         scorer, *others = figures
-        # An earlier report's pictures go too, since they may show faces that were not asked for.
-        for name in _own_pictures(folder) - pictures.keys():
-            (folder / f"{name}.png").unlink()
-        # report.json goes first and comes back last, so that it always vouches for the others.
-        (folder / "report.json").unlink(missing_ok=True)
-        unsure = self.decisions.unsure if self.decisions else None
-        write_scores(folder / "scores.csv", self.outcome, self.names, unsure)
-        for name, png in pictures.items():
-            write_file(folder / f"{name}.png", png)
-        write_file(folder / "report.html", page)
-        write_json(
-            folder / "report.json",
-            {
-                "title": self.title,
-                "scorer": scorer,
-                **figures[scorer],
-                "operating_point": asdict(self.operating_point),
-                "unsure": self.unsure,
-                **self.cascade,
-                **({"subsets": self.subset_figures} if self.subsets else {}),
-                **self.method,
-            }
-            | {
-                "notes": list(filter(None, [self.warning, *self.notes])),
-                "beside": {name: figures[name] for name in others},
-            },
-        )
-
-
-def check_destination(folder: Path) -> None:
-    """A report may replace an earlier report, and nothing else."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Name another {argument('out')}.")
-    present = [name for name in _MARKS if (folder / name).exists()]
-    foreign = [name for name in present if _MARKS[name] not in (folder / name).read_bytes()]
-    pictures = [x.name for x in folder.glob("*.png") if x.stem in _PICTURES and not present]
-    for name in foreign + pictures:
-        raise InputError(
-            f"The report would replace {folder / name}. Name another {argument('out')}."
-        )
-
-
-def _own_pictures(folder: Path) -> set[str]:
-    """Those that the folder's page shows."""
-    page = (folder / "report.html").read_bytes() if (folder / "report.html").is_file() else b""
-    files = (x for name in _PICTURES if (x := folder / f"{name}.png").is_file())
-    return {x.stem for x in files if base64.b64encode(x.read_bytes()) in page}
+        fields = {
+            "title": self.title,
+            "scorer": scorer,
+            **figures[scorer],
+            "operating_point": asdict(self.operating_point),
+            "unsure": self.unsure,
+            **self.cascade,
+            **({"subsets": self.subset_figures} if self.subsets else {}),
+            **self.method,
+        } | {
+            "notes": list(filter(None, [self.warning, *self.notes])),
+            "beside": {name: figures[name] for name in others},
+        }
+        unsure = own.unsure if own else None
+        scores = partial(write_scores, outcome=self.outcome, names=self.names, unsure=unsure)
+        write_report(folder, page, pictures, fields, scores)
 
 
 def figures_of(outcome: Outcome) -> dict[str, Any]:

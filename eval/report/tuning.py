@@ -43,11 +43,10 @@ class BeforeAndAfter:
     def finding(self) -> str:
         found = self.comparison
         change = "better" if found.difference > 0 else "worse"
-        tests = f"McNemar's p = {found.p_pairs:.2g}; over folds, p = {found.p_folds:.2g}"
         if not found.is_shown:
-            return f"The two do not differ significantly ({tests})."
+            return f"The two do not differ significantly ({found.tests})."
         points = f"{abs(100 * found.difference):.2f} ± {100 * found.standard_error:.2f} points"
-        return f"The tuned model is {change} by {points} ({tests})."
+        return f"The tuned model is {change} by {points} ({found.tests})."
 
     def fields(self) -> dict[str, Any]:
         models = {

@@ -50,7 +50,10 @@ benchmarks = _group("Score a model on a benchmark.")
 benchmarks.command()(evaluation.lfw)
 benchmarks.command()(evaluation.ytf)
 benchmarks.command()(evaluation.pairs)
+benchmarks.command()(evaluation.people)
+benchmarks.command()(evaluation.blufr)
 benchmarks.command()(evaluation.scores)
+benchmarks.command()(evaluation.compare)
 app.add_typer(benchmarks, name="eval")
 
 

@@ -1,19 +1,16 @@
 """A model on any pairs of photos: the part that every benchmark shares."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from patchface.eval.report.report import Report
 from patchface.eval.scoring.cascade import decide_pairs
-from patchface.eval.scoring.fitting import PLAIN, ScorerSettings
+from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.evaluation.benchmark import Benchmark
 from patchface.evaluation.cascade import with_cascade
+from patchface.evaluation.features import embed_photos, fitting_fact, template_names
 from patchface.evaluation.mistakes import mistakes_picture
-from patchface.files.errors import InputError
-from patchface.files.naming import argument
-from patchface.inference.cache import cached_embeddings
 from patchface.model.model import Model
 from patchface.model.provenance import overlap_warning
 
@@ -30,42 +27,11 @@ def assess(
 
     The report shows the faces of its worst `mistakes` if asked to, and always for a cascade.
     """
-    if settings is None and mirror not in (None, model.mirror):
-        raise InputError(
-            f"Mirroring is part of a model's calibration. Name a {argument('scorer')} to change it."
-        )
-    mirror = model.mirror if settings is None else mirror is not False
-    # A threshold is the best of many near-equals, so for a weak model even a harmless change in
-    # the scores can move the accuracy by tenths of a point. Hence fp32, unless it was calibrated.
-    precisions = [model.runtime.precision_for(x, exact=True) for x in model.networks]
-    columns = [
-        cached_embeddings(x, benchmark.photos, replace(model.runtime, precision=at), mirror=mirror)
-        for x, at in zip(model.networks, precisions, strict=True)
-    ]
-    widths = [column.shape[1] for column in columns]
-    features = np.hstack(columns) if columns[1:] else columns[0]
-    del columns  # for videos, gigabytes
-
-    templates = ", ".join(dict.fromkeys(x.preprocessing.template.name for x in model.networks))
-    default_crops = sum(photo.has_default_crop for photo in benchmark.photos)
-    facts = {
-        **benchmark.facts,
-        "model": str(model.folder),
-        "model_digest": " ".join(network.digest[:8] for network in model.networks),
-        "engine": model.runtime.engine,
-        "precision": ", ".join(dict.fromkeys(precisions)),
-        "photos": len(benchmark.photos),
-        "alignment": f"{templates}: {_alignment(benchmark)}",
-        "default_crops": default_crops,
-        "mirror": mirror,
-        "dimensions": features.shape[1],
-        "fitting": _fitting(model, settings, benchmark),
-    }
-    notes = [*model.notes, *benchmark.notes]
-    if default_crops:
-        notes.append(f"No face was found in {default_crops} photos, so their middle was used.")
-    if settings is None:
-        notes += filter(None, [*model.caveats, model.missing_guard])
+    embedded = embed_photos(model, benchmark.photos, mirror, is_own=settings is None)
+    features, widths = embedded.features, embedded.widths
+    facts = {**benchmark.facts, **embedded.facts, "fitting": _fitting(model, settings, benchmark)}
+    notes = [*model.notes, *benchmark.notes, *embedded.notes]
+    templates = template_names(model)
     if (given := benchmark.photos[0].warp_from) and given.name != templates:
         notes.append(
             f"The faces came aligned to {given.name}, and were warped to {templates}. Where that "
@@ -104,24 +70,8 @@ def _as_it_ships(
     return replace(report, outcomes={name: outcome, "at its own threshold": fixed})
 
 
-def _alignment(benchmark: Benchmark) -> str:
-    finder = next((photo.finder for photo in benchmark.photos if not photo.is_aligned), None)
-    if finder is None:
-        return "already aligned"
-    if finder.landmarks:
-        return f"landmarks from {Path(finder.landmarks).name}"
-    return f"the {finder.face} face found by {finder.yunet.path.name}"
-
-
 def _fitting(model: Model, settings: ScorerSettings | None, benchmark: Benchmark) -> str:
-    if settings is None:
-        what = "scorers and thresholds" if len(model.stages) > 1 else "scorer"
-        return f"the model's own {what}, from {model.calibration.get('people')} outside people"
-    if settings.name in PLAIN:
-        return "only the threshold"
-    keep = settings.keep
-    kept = f"{keep:.0f} dimensions" if keep > 1 else f"{keep:.1%} of the variance"
     source = (
         "for each fold on the others" if benchmark.training is None else "on the training pairs"
     )
-    return f"{source}, with PCA to {kept}"
+    return fitting_fact(model, settings, source)

@@ -88,19 +88,11 @@ class Benchmark:
 
 
 def lfw_benchmark(images: StrPath | None, pairs: StrPath | None, finder: FaceFinder) -> Benchmark:
-    folder = Path(images) if images else lfw.download_lfw()
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Name the one that holds LFW's photos.")
+    folder = lfw_folder(images)
     file = Path(pairs) if pairs else lfw.find_pairs_file(folder)
     listed = lfw.read_pairs(file)
     paths = lfw.find_photos(folder, listed.names)
-    published = lfw.find_beside(folder, _LFW_LANDMARKS)
-    if published and not (finder.landmarks or finder.aligned):
-        try:
-            detector_file(finder.detector)
-        except NoDetectorError:
-            log.warning("The detector could not be downloaded, so %s gives landmarks.", published)
-            finder = replace(finder, landmarks=published)
+    finder = lfw_finder(folder, finder)
     title = "LFW View 2" if lfw.is_view_2(listed) else file.name
     protocol = "restricted, with labelled outside data: no name in LFW is used for fitting"
     facts = {"protocol": protocol, "images": str(folder)}
@@ -108,6 +100,25 @@ def lfw_benchmark(images: StrPath | None, pairs: StrPath | None, finder: FaceFin
     benchmark = Benchmark(title, photos, listed.pairs, facts, people=people)
     training = lfw.training_file(file)
     return _trained_on(training, benchmark, folder, finder) if training else benchmark
+
+
+def lfw_folder(images: StrPath | None) -> Path:
+    folder = Path(images) if images else lfw.download_lfw()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that holds LFW's photos.")
+    return folder
+
+
+def lfw_finder(folder: Path, finder: FaceFinder) -> FaceFinder:
+    """If the detector cannot be had, the published landmarks beside the photos serve."""
+    published = lfw.find_beside(folder, _LFW_LANDMARKS)
+    if published and not (finder.landmarks or finder.aligned):
+        try:
+            detector_file(finder.detector)
+        except NoDetectorError:
+            log.warning("The detector could not be downloaded, so %s gives landmarks.", published)
+            finder = replace(finder, landmarks=published)
+    return finder
 
 
 def _trained_on(file: Path, benchmark: Benchmark, folder: Path, finder: FaceFinder) -> Benchmark:

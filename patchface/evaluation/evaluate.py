@@ -1,8 +1,7 @@
 """`patchface eval`: a model on a benchmark, or the protocol on given scores."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -11,38 +10,19 @@ import numpy as np
 
 from patchface.eval.datasets.score_file import read_scores
 from patchface.eval.protocol import cross_validate
-from patchface.eval.report.report import Report, check_destination
+from patchface.eval.report.report import Report
 from patchface.eval.scoring.examples import Examples
 from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.evaluation import benchmark as benchmarks
 from patchface.evaluation.assessment import assess
 from patchface.evaluation.benchmark import Benchmark
+from patchface.evaluation.job import EvaluationOptions, Job, open_job, written
 from patchface.evaluation.pair_lists import kind_of, pairs_benchmark
 from patchface.evaluation.subsets import lfw_subsets, measured_subsets
-from patchface.faces.reader import FaceOptions
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
-from patchface.inference.runtime import Runtime
-from patchface.model.loading import load
 from patchface.model.model import Model
-
-log = logging.getLogger(__name__)
-
-
-class EvaluationOptions(FaceOptions, total=False):
-    """The keyword arguments that every benchmark takes."""
-
-    out: StrPath | None
-    """The folder into which the report is written."""
-    scorer: str | None
-    """Fitted inside each fold. By default, a calibrated model uses its own."""
-    pca: float | None
-    start: str
-    mirror: bool | None
-    mistakes: bool
-    """Put the faces of the worst mistakes into the report."""
-    runtime: Runtime | None
 
 
 def evaluate_lfw(
@@ -61,17 +41,17 @@ def evaluate_lfw(
     The report also has the accuracy under pose and illumination, if `variations`; under occlusion
     and expression, given LFW's file of `attributes`; and on the pairs in each file of `subsets`.
     """
-    job = _open(model, **options)
+    job = open_job(model, **options)
     if pairs and kind_of(Path(pairs)) == "calfw":  # an edition of LFW, in a layout of its own
         benchmark = pairs_benchmark(Path(pairs), images, job.model.finder)
     else:
         benchmark = benchmarks.lfw_benchmark(images, pairs, job.model.finder)
     masks = lfw_subsets(benchmark, attributes, subsets)
-    report = job.assess(benchmark)
+    report = _assess(job, benchmark)
     if variations:
         template = job.model.networks[0].preprocessing.template
         masks = measured_subsets(benchmark, template, job.model.runtime.cores) | masks
-    return _written(replace(report, subsets=masks), job.out)
+    return written(replace(report, subsets=masks), job.out)
 
 
 def evaluate_ytf(
@@ -85,11 +65,11 @@ def evaluate_ytf(
     **options: Unpack[EvaluationOptions],
 ) -> Report:
     """Score a model on YouTube Faces, by the `protocol` of the "cascade" or the "patch" paper."""
-    job = _open(model, **options)
+    job = open_job(model, **options)
     videos = benchmarks.ytf_benchmark(
         Path(frames), splits, job.model.finder, protocol, samples, seed
     )
-    return _written(job.assess(videos), job.out)
+    return written(_assess(job, videos), job.out)
 
 
 def evaluate_pairs(
@@ -104,14 +84,14 @@ def evaluate_pairs(
 
     A list's paths start from `images`, from the folder that it names, or from its own.
     """
-    job = _open(model, **options)
+    job = open_job(model, **options)
     benchmark = pairs_benchmark(Path(pairs), images, job.model.finder)
     is_default = job.settings and not (options.get("scorer") or options.get("pca"))
     if is_default and benchmark.training is None and _folds_share_most_photos(benchmark):
         note = "The folds share most of their photos, so no PCA was fitted inside them."
         job = replace(job, settings=ScorerSettings("cosine"))
         benchmark = replace(benchmark, notes=[*benchmark.notes, note])
-    return _written(job.assess(benchmark), job.out)
+    return written(_assess(job, benchmark), job.out)
 
 
 def evaluate_held_out(model: Model, benchmark: Benchmark, out: Path, *, mistakes: bool) -> Report:
@@ -121,7 +101,7 @@ def evaluate_held_out(model: Model, benchmark: Benchmark, out: Path, *, mistakes
     small = (cv2.resize(x.read(), (24, 24), interpolation=cv2.INTER_AREA) for x in benchmark.photos)
     pixels = np.array([image.mean(axis=2).ravel() for image in small], np.float32)
     baseline = benchmark.fitted(ScorerSettings("pca-cosine"), pixels, [pixels.shape[1]])
-    return _written(replace(report, outcomes={**report.outcomes, "raw pixels": baseline}), out)
+    return written(replace(report, outcomes={**report.outcomes, "raw pixels": baseline}), out)
 
 
 def evaluate_scores(scores: StrPath, *, out: StrPath | None = None) -> Report:
@@ -135,48 +115,11 @@ def evaluate_scores(scores: StrPath, *, out: StrPath | None = None) -> Report:
         notes = [
             "Same pairs score lower here. Negate distances: a larger score must mean the same."
         ]
-    return _written(Report(path.name, {"given scores": outcome}, {"scores": str(path)}, notes), out)
+    return written(Report(path.name, {"given scores": outcome}, {"scores": str(path)}, notes), out)
 
 
-@dataclass(frozen=True)
-class _Evaluation:
-    model: Model
-    settings: ScorerSettings | None
-    """None for a calibrated model's own scorer."""
-    mirror: bool | None
-    mistakes: bool
-    out: StrPath | None
-
-    def assess(self, benchmark: Benchmark) -> Report:
-        return assess(self.model, benchmark, self.settings, self.mirror, mistakes=self.mistakes)
-
-
-def _open(
-    folder: StrPath,
-    *,
-    out: StrPath | None = None,
-    scorer: str | None = None,
-    pca: float | None = None,
-    start: str = "em",
-    mirror: bool | None = None,
-    mistakes: bool = False,
-    runtime: Runtime | None = None,
-    **face_options: Unpack[FaceOptions],
-) -> _Evaluation:
-    """Whatever can be refused before the work."""
-    model = load(folder, runtime=runtime, **face_options)
-    uses_own = model.scorers and not (scorer or pca)
-    settings = None if uses_own else ScorerSettings(scorer or "pca-cosine", pca, start)
-    if out is not None:
-        check_destination(Path(out))
-    return _Evaluation(model, settings, mirror, mistakes, out)
-
-
-def _written(report: Report, out: StrPath | None) -> Report:
-    if out is not None:
-        report.write(Path(out))
-        log.info("The report is %s", Path(out, "report.html"))
-    return report
+def _assess(job: Job, benchmark: Benchmark) -> Report:
+    return assess(job.model, benchmark, job.settings, job.mirror, mistakes=job.mistakes)
 
 
 def _folds_share_most_photos(benchmark: Benchmark) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchface.eval.report.report import Report, check_destination
+from patchface.eval.report.folder import check_destination
+from patchface.eval.report.report import Report
 from patchface.eval.report.tuning import BeforeAndAfter, TuningReport
 from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.evaluation.assessment import assess

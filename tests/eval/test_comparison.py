@@ -12,7 +12,7 @@ def outcome(right):
     return Outcome(FOLD, np.ones(1000, bool), right.astype(float), np.full(1000, 0.5))
 
 
-@pytest.mark.parametrize(("second", "words"), [(0.8, "A beats B"), (0.9, "not told apart")])
+@pytest.mark.parametrize(("second", "words"), [(0.8, "A beats B"), (0.9, "do not differ")])
 def test_both_tests_are_scipys(second, words):
     a, b = np.random.default_rng(0).random((2, 1000)) < [[0.9], [second]]
     result = compare(outcome(a), outcome(b))
