@@ -1,17 +1,21 @@
 """A report's folder. A report may replace an earlier report, and nothing else."""
 
 import base64
+import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from filelock import FileLock
 
+from patchface.files import StrPath
 from patchface.files.cache import cache_folder, digest
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.text import write_json
 from patchface.files.writing import write_file
+
+log = logging.getLogger(__name__)
 
 _MARKS = {
     "scores.csv": (b"fold,score,same,threshold",),
@@ -20,6 +24,20 @@ _MARKS = {
 }
 """A file of that name is a report's if it holds one of these."""
 _PICTURES = ("roc", "distributions", "thresholds", "mistakes", "identification", "groups")
+
+
+class _Writable(Protocol):
+    def write(self, folder: Path) -> None: ...
+
+
+R = TypeVar("R", bound=_Writable)
+
+
+def written(report: R, out: StrPath | None) -> R:
+    if out is not None:
+        report.write(Path(out))
+        log.info("The report is %s", Path(out, "report.html"))
+    return report
 
 
 def write_report(

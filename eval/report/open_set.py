@@ -11,14 +11,17 @@ from patchface.eval.error_rates import ErrorRate, ErrorRates
 from patchface.eval.rates import Rates, finite
 from patchface.eval.report import plots
 from patchface.eval.report.folder import write_report
+from patchface.eval.report.measures import (
+    FALSE_ACCEPTS,
+    FALSE_ALARMS,
+    HEADLINE_ACCEPTS,
+    HEADLINE_ALARMS,
+    accepts_title,
+    alarms_title,
+)
 from patchface.eval.report.page import render_page
 from patchface.files.columns import aligned_columns
-from patchface.files.errors import InputError
-from patchface.files.naming import argument, command
-
-FALSE_ACCEPTS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-FALSE_ALARMS = (1.0, 1e-1, 1e-2, 1e-3)
-HEADLINE_ACCEPTS, HEADLINE_ALARMS = 1e-3, 1e-2
+from patchface.files.naming import command
 
 _MOST_GROUPS_SHOWN = 30
 """In the plot and on the terminal. The page and the JSON have them all."""
@@ -204,19 +207,6 @@ class OpenSetReport:
             }
             pictures["groups"] = plots.intervals_plot([name for name, _ in groups], panels)
         return pictures
-
-
-def check_rate(far: float | None) -> None:
-    if far is not None and far not in FALSE_ACCEPTS:
-        raise InputError(f"{argument('far')} is one of {', '.join(map(str, FALSE_ACCEPTS))}.")
-
-
-def accepts_title(rate: float) -> str:
-    return f"True accepts at {100 * rate:g}% false accepts"
-
-
-def alarms_title(rate: float) -> str:
-    return "Rank 1, with no threshold" if rate == 1 else f"Rank 1 at {100 * rate:g}% false alarms"
 
 
 def _rows(decided: AtThreshold) -> list[list[str]]:

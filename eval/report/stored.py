@@ -11,7 +11,7 @@ import numpy as np
 
 from patchface.eval.datasets.score_file import read_names, read_outcome
 from patchface.eval.protocol import Outcome
-from patchface.eval.report.open_set import FALSE_ACCEPTS, HEADLINE_ALARMS
+from patchface.eval.report.measures import FALSE_ACCEPTS, HEADLINE_ALARMS
 from patchface.files.errors import InputError
 from patchface.files.paths import composed, portable
 from patchface.files.text import read_text

@@ -13,6 +13,9 @@ _benchmark = groups.taking(groups.scoring, groups.reporting, groups.reading, gro
 _LfwImages = Annotated[
     Path | None, Option(metavar="DIR", help="LFW's photos. By default they are downloaded.")
 ]
+_ListImages = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the photos are. By default, by the list.")
+]
 
 
 @_benchmark
@@ -68,9 +71,7 @@ def pairs(
         ),
     ],
     out: o.OutFolder,
-    images: Annotated[
-        Path | None, Option(metavar="DIR", help="Where the photos are. By default, by the list.")
-    ] = None,
+    images: _ListImages = None,
     **options: Any,
 ) -> None:
     """Your own pairs, an InsightFace .bin, CALFW, CPLFW or CFP."""
@@ -84,6 +85,7 @@ def people(
         Path, Argument(metavar="PEOPLE", help="A folder per person, a list, or an aligned set.")
     ],
     out: o.OutFolder,
+    images: _ListImages = None,
     group_by: Annotated[
         str | None, Option(metavar="COLUMN", help="The list's groups. By default, its `group`.")
     ] = None,
@@ -107,7 +109,7 @@ def people(
     """All pairs of labelled photos, open-set identification, and each group's error rates."""
     options |= {"group_by": group_by, "far": far, "gallery_size": gallery_size, "seed": seed}
     options |= {"all_people": all_people, "scorer": scorer, "mirror": mirror}
-    print(patchface.evaluate_people(model, data, out=out, **options))
+    print(patchface.evaluate_people(model, data, images=images, out=out, **options))
 
 
 @_benchmark

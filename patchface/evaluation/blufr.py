@@ -8,10 +8,11 @@ import numpy as np
 from patchface.eval.datasets import lfw
 from patchface.eval.datasets.blufr import FILE_NAME, read_blufr
 from patchface.eval.population import Population
+from patchface.eval.report.folder import written
 from patchface.eval.report.open_set import OpenSetReport
 from patchface.evaluation.benchmark import lfw_finder, lfw_folder, published_photos
 from patchface.evaluation.features import embed_photos
-from patchface.evaluation.job import EvaluationOptions, open_job, written
+from patchface.evaluation.job import EvaluationOptions, open_job
 from patchface.evaluation.open_set import OpenSet, Trial
 from patchface.faces.labelled import LabelledPhotos
 from patchface.files import StrPath

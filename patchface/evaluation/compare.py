@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from patchface.eval.comparison import Comparison, RateComparison, compare, compare_rates, holm
 from patchface.eval.report.differences import ComparisonReport, Difference, Entry
-from patchface.eval.report.open_set import (
+from patchface.eval.report.folder import written
+from patchface.eval.report.measures import (
     FALSE_ACCEPTS,
     HEADLINE_ACCEPTS,
     HEADLINE_ALARMS,
@@ -17,7 +18,6 @@ from patchface.eval.report.open_set import (
     check_rate,
 )
 from patchface.eval.report.stored import Stored, StoredOpenSet, StoredPairs, StoredRate, read_report
-from patchface.evaluation.job import written
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument

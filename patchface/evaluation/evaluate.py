@@ -10,13 +10,14 @@ import numpy as np
 
 from patchface.eval.datasets.score_file import read_scores
 from patchface.eval.protocol import cross_validate
+from patchface.eval.report.folder import written
 from patchface.eval.report.report import Report
 from patchface.eval.scoring.examples import Examples
 from patchface.eval.scoring.fitting import ScorerSettings
 from patchface.evaluation import benchmark as benchmarks
 from patchface.evaluation.assessment import assess
 from patchface.evaluation.benchmark import Benchmark
-from patchface.evaluation.job import EvaluationOptions, Job, open_job, written
+from patchface.evaluation.job import EvaluationOptions, Job, open_job
 from patchface.evaluation.pair_lists import kind_of, pairs_benchmark
 from patchface.evaluation.subsets import lfw_subsets, measured_subsets
 from patchface.files import StrPath

@@ -1,9 +1,8 @@
-"""What every evaluation of a model does first and last."""
+"""The options of every evaluation of a model, checked before the work."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar, Unpack
+from typing import Unpack
 
 from patchface.eval.report.folder import check_destination
 from patchface.eval.scoring.fitting import ScorerSettings
@@ -12,8 +11,6 @@ from patchface.files import StrPath
 from patchface.inference.runtime import Runtime
 from patchface.model.loading import load
 from patchface.model.model import Model
-
-log = logging.getLogger(__name__)
 
 
 class PlainOptions(FaceOptions, total=False):
@@ -66,17 +63,3 @@ def open_job(
     if out is not None:
         check_destination(Path(out))
     return Job(model, settings, mirror, mistakes, out)
-
-
-class _Writable(Protocol):
-    def write(self, folder: Path) -> None: ...
-
-
-R = TypeVar("R", bound=_Writable)
-
-
-def written(report: R, out: StrPath | None) -> R:
-    if out is not None:
-        report.write(Path(out))
-        log.info("The report is %s", Path(out, "report.html"))
-    return report

@@ -144,11 +144,11 @@ class OpenSet:
             (np.hstack([self.faces.photos[n].crop(template).image for n in faces]), f"{score:.3g}")
             for score, *faces in pairs
         ]
-        return mistakes_plot({"The highest impostor pairs": shown})
+        return mistakes_plot({"Their faces": shown})
 
 
 @contextmanager
 def _shares_done(title: str) -> Iterator[Callable[[int, int, float], None]]:
-    """Progress in hundredths: after so many whole rounds out of so many, and a share of the next."""
+    """Progress in hundredths: from the rounds done, all rounds, and a share of the next."""
     with progress(title, 100) as bar:
         yield lambda done, rounds, share: bar.update(int(100 * (done + share) / rounds))

@@ -81,12 +81,16 @@ def _cfp_benchmark(folder: Path, images: Path | None, finder: FaceFinder) -> Ben
 
 def _found(folder: Path, names: Sequence[str], source: Path, advice: str) -> list[Path]:
     paths = [located(folder, name) for name in names]
+    check_found(paths, source, advice)
+    return paths
+
+
+def check_found(paths: Sequence[Path], source: Path, advice: str) -> None:
     if missing := [photo for photo in paths if not photo.is_file()]:
         raise InputError(
             f"{len(missing):,} photos in {source} are not found, such as {missing[0]}, and a "
             f"benchmark drops no pair. {advice}"
         )
-    return paths
 
 
 def _bin_benchmark(path: Path) -> Benchmark:

@@ -11,17 +11,18 @@ from patchface.eval.all_pairs import HIGHEST_RATE
 from patchface.eval.identification import random_splits
 from patchface.eval.population import Population
 from patchface.eval.rates import ENOUGH_FALSE_ACCEPTS
-from patchface.eval.report.open_set import HEADLINE_ACCEPTS, AtThreshold, OpenSetReport, check_rate
+from patchface.eval.report.folder import written
+from patchface.eval.report.measures import HEADLINE_ACCEPTS, check_rate
+from patchface.eval.report.open_set import AtThreshold, OpenSetReport
 from patchface.eval.scoring.fitting import PLAIN
 from patchface.evaluation.features import embed_photos
-from patchface.evaluation.job import PlainOptions, open_job, written
+from patchface.evaluation.job import PlainOptions, open_job
 from patchface.evaluation.open_set import OpenSet, Trial
 from patchface.evaluation.subjects import Subjects, read_subjects
 from patchface.files import StrPath
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
 from patchface.files.naming import argument, command
-from patchface.inference.embedding import is_embedded
 
 _LARGEST_DEFAULT_GALLERY = 1000
 
@@ -30,6 +31,7 @@ def evaluate_people(
     model: StrPath,
     people: StrPath,
     *,
+    images: StrPath | None = None,
     group_by: str | None = None,
     far: float | None = None,
     gallery_size: int | None = None,
@@ -42,6 +44,7 @@ def evaluate_people(
     A list's column `group`, or `group_by`, adds each group's error rates: of the model's verdicts
     or, if it has none or `far` is given, at the threshold for that false-accept rate.
     Of an aligned set that holds people out, only those are scored, unless `all_people`.
+    A list's paths start from `images`, from the folder that it names, or from its own.
     """
     job, path = open_job(model, "cosine", **options), Path(people)
     if job.settings and job.settings.name not in PLAIN:
@@ -52,11 +55,13 @@ def evaluate_people(
     check_rate(far)
     if seed < 0:
         raise InputError(f"{argument('seed')} is from 0.")
-    subjects = read_subjects(path, job.model.finder, group_by, all_people=all_people)
+    folder = Path(images) if images else None
+    subjects = read_subjects(path, job.model, folder, group_by, all_people=all_people)
     faces = subjects.faces
     size = _gallery_size(faces.people, gallery_size, path)
     embedded = embed_photos(job.model, faces.photos, job.mirror, is_own=job.settings is None)
-    population = Population.of(faces.people, is_embedded(embedded.features))
+    usable = np.isfinite(embedded.features).all(axis=1) & all(embedded.widths)
+    population = Population.of(faces.people, usable)
     if len(np.unique(population.person[population.usable])) < 2:
         raise InputError(
             f"Faces were found in {population.usable.sum():,} photos of {path}, and of fewer than "
@@ -83,9 +88,7 @@ def evaluate_people(
 def _gallery_size(people: np.ndarray, asked: int | None, path: Path) -> int:
     counts = np.unique(people, return_counts=True)[1]
     if (most := min(int((counts > 1).sum()), len(counts) - 1)) < 1:
-        raise InputError(
-            f"{path} needs two people or more, and one of them in two different photos."
-        )
+        raise InputError(f"{path} needs two people or more, and two different photos of one.")
     if asked is None:
         return min(most, len(counts) // 2, _LARGEST_DEFAULT_GALLERY)
     if not 1 <= asked <= most:
@@ -133,5 +136,5 @@ def _with_error_rates(
     if figures["mean"] is None:
         note = f"No threshold gives {words} here, so no error rates are given at it."
         return replace(report, notes=[*report.notes, note])
-    rule = f"At the threshold for {words}, {figures['threshold']:.4g}"
+    rule = f"At {figures['threshold']:.4g}, the threshold for {words}"
     return replace(report, common=decided(rule, figures["threshold"], is_own=False))

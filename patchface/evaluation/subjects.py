@@ -7,14 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from patchface.evaluation.copies import without_copies
+from patchface.evaluation.pair_lists import check_found
 from patchface.faces.datasets.aligned_set import is_aligned_set, read_set
-from patchface.faces.datasets.listing import ListedPhoto, summarised
-from patchface.faces.datasets.photo_list import _BLANKS, _PERSON
+from patchface.faces.datasets.listing import ListedPhoto, list_photos, summarised
 from patchface.faces.labelled import LabelledPhotos, list_faces
-from patchface.faces.reader import FaceFinder
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.paths import composed
+from patchface.files.tables import where_paths_start
+from patchface.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,11 @@ class Subjects:
 
 
 def read_subjects(
-    path: Path, finder: FaceFinder, group_by: str | None, *, all_people: bool
+    path: Path, model: Model, images: Path | None, group_by: str | None, *, all_people: bool
 ) -> Subjects:
     """Without copies, and in an order that follows from the photos and their people alone."""
-    listed, skipped = list_faces(path)
+    listed, skipped = list_photos(path, images=images) if images else list_faces(path)
+    check_found([x.path for x in listed], path, where_paths_start())
     notes = []
     if skipped:
         notes.append(f"{len(skipped):,} files are left out: {'; '.join(summarised(skipped))}.")
@@ -45,13 +48,12 @@ def read_subjects(
             f"none of the set, pass {argument('all_people', True)}."
         )
     column = _group_column(listed, group_by, path)
-    listed.sort(key=lambda x: (x.person, x.name))
-    given = LabelledPhotos.listed(listed, replace(finder, face="main"))
+    given = LabelledPhotos.listed(listed, replace(model.finder, face="main"))
     entries = dict(zip(given.photos, listed, strict=True))
-    faces = given.distinct()
-    faces = faces[np.lexsort(([x.face_digest for x in faces.photos], faces.people))]
+    order = np.lexsort(([x.face_digest for x in given.photos], given.people))
+    faces = without_copies(given[order], model.runtime.cores)
     if copies := len(listed) - len(faces.photos):
-        notes.append(f"{copies:,} photos are copies of others, and are left out.")
+        notes.append(f"Copies of other photos are left out: {copies:,} of {len(listed):,}.")
     for photo in faces.photos:
         photo.optional = True
     listed = [entries[photo] for photo in faces.photos]
@@ -64,9 +66,9 @@ def read_subjects(
 def _group_column(listed: Sequence[ListedPhoto], asked: str | None, path: Path) -> str | None:
     headings = list(dict.fromkeys(heading for x in listed for heading in x.cells))
     if asked is None:
-        # Without a column of people, as in a list from `cluster`, the groups are the people.
-        has_people = any(_PERSON.fullmatch(heading) for heading in headings)
-        return "group" if "group" in headings and has_people else None
+        # In a list from `cluster`, each group is one person.
+        members = {(x.cells["group"], x.person) for x in listed if x.cells.get("group")}
+        return "group" if len(members) > len(dict(members)) else None
     if asked.strip().lower() not in headings:
         known = f"Its columns are {', '.join(headings)}." if headings else ""
         raise InputError(
@@ -78,10 +80,9 @@ def _group_column(listed: Sequence[ListedPhoto], asked: str | None, path: Path) 
 
 def _numbered(cells: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """Names that differ only in case, spaces or the encoding of accents are one group's."""
-    keys = ["" if x in _BLANKS else " ".join(composed(x).casefold().split()) for x in cells]
-    spelling = {
-        key: cell for (key, cell), _ in Counter(zip(keys, cells, strict=True)).most_common()[::-1]
-    }
+    keys = [" ".join(composed(x).casefold().split()) for x in cells]
+    commonest = Counter(zip(keys, cells, strict=True)).most_common()
+    spelling = dict(named for named, _ in reversed(commonest))
     sizes = Counter(filter(None, keys))
     number = {key: n for n, key in enumerate(sorted(sizes, key=lambda x: (-sizes[x], x)))}
     return [spelling[key] for key in number], np.array([number.get(key, -1) for key in keys])
