@@ -11,6 +11,8 @@ from patchface.eval.score_matrix import ScoreMatrix
 
 _TAIL = 0.025
 _ROUNDING = 1e-30
+_HARD = 10
+"""A person who is hard to recognise is rejected so many times as often as the rest."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,9 @@ def error_rate(errors: np.ndarray, pairs: np.ndarray, people_a_pair: int) -> Err
     variance *= (stdtrit(people - 1, _TAIL) / ndtri(_TAIL)) ** 2
     worth = min(rate * (1 - rate) / variance, total) if variance > _ROUNDING else people
     low = betaincinv(rate * worth, (1 - rate) * worth + 1, _TAIL) if wrong else 0.0
-    # A cluster is all the pairs of a typical person, or of two, or the worst person's errors.
-    share = np.average(pairs, weights=pairs) / total / people_a_pair
-    cluster = max(people_a_pair * share**people_a_pair, errors.max() / total)
+    share = np.average(pairs, weights=pairs) / pairs.sum()  # of the mean pair's person
+    look_alikes, hard_person = 2 * share**2, max(share * min(_HARD * rate, 1), 1 / people)
+    cluster = max(look_alikes if people_a_pair == 2 else hard_person, errors.max() / total)
     return ErrorRate(wrong, total, rate, float(low), _upper_limit(rate, worth, cluster))
 
 
