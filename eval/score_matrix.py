@@ -1,6 +1,7 @@
 """The scores of all pairs of faces, a tile at a time, so that memory stays flat."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from patchface.eval.pairs import Pairs
 from patchface.eval.scoring.cascade import CalibratedScorer, Decisions, decide
+from patchface.eval.scoring.guard import Guard
 
 TILE = 1024
 
@@ -28,10 +30,11 @@ class ScoreMatrix:
         on_progress: Callable[[float], None] = lambda _: None,
     ) -> None:
         """`on_progress` is told the share of the pairs that `hits` has gone through."""
-        self.stages, self.features, self._on_progress = stages, features, on_progress
+        self.stages, self._features, self._on_progress = stages, features, on_progress
+        self._points = [x.scorer.points(features[:, : x.width]) for x in stages]
         self._sides = [
-            x.scorer.sides(x.scorer.points(features[:, : x.width]).astype(np.float32, copy=False))
-            for x in stages
+            stage.scorer.sides(points.astype(np.float32, copy=False))
+            for stage, points in zip(stages, self._points, strict=True)
         ]
 
     def tile(self, rows: np.ndarray, columns: np.ndarray, *, accepts: bool = True) -> np.ndarray:
@@ -59,18 +62,18 @@ class ScoreMatrix:
             self._on_progress(done / len(corners))
 
     def verdicts(self, first: np.ndarray, second: np.ndarray) -> Decisions:
-        """Of some pairs in one tile, by the stages' thresholds and guards."""
-        faces, index = np.unique(np.r_[first, second], return_inverse=True)
-        unknown, features = np.zeros(len(first), bool), self.features[faces]
-        pairs = Pairs(index[: len(first)], index[len(first) :], unknown, unknown)
-        scores = [stage.score(features, pairs) for stage in self.stages]
-        bars = [
-            pairs.apply(x.guard.compare, x.guard.points(features))
-            if x.guard
-            else np.full(len(first), -np.inf)
-            for x in self.stages
-        ]
+        """Of some pairs, by the stages' thresholds and guards."""
+        unknown = np.zeros(len(first), bool)
+        pairs, scores, bars = Pairs(first, second, unknown, unknown), [], []
+        for stage, points, seen in zip(self.stages, self._points, self._guarded, strict=True):
+            scores.append(pairs.apply(stage.compare, points))
+            unguarded = np.full(len(first), -np.inf)
+            bars.append(pairs.scores(stage.guard, seen) if stage.guard else unguarded)
         return decide(scores, [stage.thresholds for stage in self.stages], bars)
+
+    @cached_property
+    def _guarded(self) -> list[np.ndarray]:
+        return [_guard_points(stage.guard, self._features) for stage in self.stages]
 
     def _stage(self, number: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         (left, right), stage = self._sides[number], self.stages[number]
@@ -79,3 +82,13 @@ class ScoreMatrix:
             scores *= stage.slope
             scores += stage.offset
         return scores
+
+
+def _guard_points(guard: Guard | None, features: np.ndarray) -> np.ndarray:
+    """They take some 4 kB a face. Made again for each tile, they would take most of the time."""
+    if guard is None:
+        return np.empty((len(features), 0))
+    points = np.empty((len(features), guard.points(features[:1]).shape[1]), np.float32)
+    for start in range(0, len(features), TILE):
+        points[start : start + TILE] = guard.points(features[start : start + TILE])
+    return points

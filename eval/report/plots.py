@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
 from patchface.eval.cascade_study import Sweep
@@ -83,7 +84,7 @@ def intervals_plot(names: Sequence[str], panels: Mapping[str, np.ndarray]) -> by
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.xaxis.set_major_formatter(_percents())
-    row[0].set_yticks(places, [_plain(_shortened(name)) for name in names])
+    row[0].set_yticks(places, [_label(name, place) for place, name in enumerate(names, 1)])
     row[0].set_ylim(len(names) - 0.5, -0.5)
     return _png(figure)
 
@@ -179,9 +180,12 @@ def _plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _shortened(text: str) -> str:
-    half = _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+def _label(name: str, place: int) -> str:
+    """A user's name for a row, unless the font lacks its letters."""
+    font, half = get_font(findfont(FontProperties())), _LONGEST_LABEL // 2
+    if not all(font.get_char_index(ord(letter)) for letter in name):
+        return f"Group {place} of the table"
+    return _plain(name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}")
 
 
 def _percents() -> FuncFormatter:

@@ -70,10 +70,10 @@ def test_ties_never_let_more_impostors_through():
     tally = Tally.of(np.array([9, 8, 7, 6, -np.inf]), np.array([8.5, 7, 7, *[1] * 7]))
     shares, thresholds = tally.at([0.1, 0.2, 0.3, 1])
     assert (shares.tolist(), thresholds.tolist()) == ([0.2, 0.4, 0.6, 0.8], [8.5, 8, 7, 1])
-    constant = ScoreMatrix([COSINE], np.eye(12, dtype="f4")[0 * ALL])
-    assert verified([COSINE], features=constant.features).figures(0.01)["mean"] == 0
-    split = random_splits(PERSON, 20, 0)[0]
-    assert Rates.of(search_tallies(constant, EVERYBODY, split)).figures(1)["mean"] == 0
+    constant = np.eye(12, dtype="f4")[0 * ALL]
+    assert verified([COSINE], features=constant).figures(0.01)["mean"] == 0
+    split, matrix = random_splits(PERSON, 20, 0)[0], ScoreMatrix([COSINE], constant)
+    assert Rates.of(search_tallies(matrix, EVERYBODY, split)).figures(1)["mean"] == 0
 
 
 def test_a_cascade_keeps_what_its_early_stage_settles():
