@@ -9,7 +9,7 @@ import numpy as np
 FOLDS = 10
 
 _PEOPLE_IN_A_FOLD = 3
-_BLOCK = 2048
+_BLOCK = 512
 
 
 class Comparer(Protocol):

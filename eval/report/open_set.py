@@ -225,8 +225,7 @@ def _with_interval(found: ErrorRate | None) -> str:
     if found is None:
         return "no pairs"
     rate, low, high = (
-        np.format_float_positional(100 * x, digits, fractional=False, trim="-")
-        for x, digits in zip(_limits(found), (3, 2, 2), strict=True)
+        np.format_float_positional(100 * x, 3, fractional=False, trim="-") for x in _limits(found)
     )
     return f"{rate}% ({low} to {high})"
 
