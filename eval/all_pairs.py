@@ -12,11 +12,9 @@ from patchface.eval.score_matrix import TILE, ScoreMatrix
 HIGHEST_RATE = 0.01
 
 _LEVELS = 2**18
-"""Scores are rounded down to so many levels, which for cosines are 0.000004 apart at most."""
+"""Scores are rounded down to so many levels, which for cosines are some 0.000003 apart."""
 _KEPT_SHARES = (0.02, 0.2, 1.0)
 """Of the impostor pairs, as a sample shows them. The next is tried if too few were kept."""
-_MARGIN = 1.3
-"""The curve without a part of the people reaches a little further."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,14 @@ class AllPairs:
         usable = faces[population.usable[faces]]
         sample, ceiling = _sample(matrix, population, usable)
         lowest = float(sample[np.isfinite(sample)].min(initial=ceiling))
-        needed = _MARGIN * HIGHEST_RATE * population.pairs(faces)[1]
+        impostors = [population.pairs(faces[kept])[1] for kept in population.samples(faces)]
+        needed = np.ceil(HIGHEST_RATE * np.array(impostors))
         for share in _KEPT_SHARES:
             floor = float(np.quantile(sample, 1 - share, method="lower")) if share < 1 else -np.inf
             span = max(floor, lowest), ceiling
             found = cls(population, faces, *_histogram(matrix, population, usable, floor, span))
-            if floor == -np.inf or found.counts[:, 0, 0].sum() >= needed:
+            whole, *involving = found.counts[:, 0].sum(axis=0)
+            if floor == -np.inf or (whole - np.array([0, *involving]) >= needed).all():
                 break
         return found
 

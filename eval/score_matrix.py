@@ -68,7 +68,7 @@ class ScoreMatrix:
         for stage, points, seen in zip(self.stages, self._points, self._guarded, strict=True):
             scores.append(pairs.apply(stage.compare, points))
             unguarded = np.full(len(first), -np.inf)
-            bars.append(pairs.scores(stage.guard, seen) if stage.guard else unguarded)
+            bars.append(pairs.apply(stage.guard.compare, seen) if stage.guard else unguarded)
         return decide(scores, [stage.thresholds for stage in self.stages], bars)
 
     @cached_property

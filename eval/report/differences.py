@@ -49,12 +49,12 @@ class ComparisonReport:
         return list(dict.fromkeys(x.measure for x in self.differences))
 
     def __str__(self) -> str:
-        lines = []
+        lines = list(self.notes)
         for measure in self.measures:
             table = aligned_columns(self._rows(measure), "<<<>")
             findings = [str(x) for x in self.differences if x.measure == measure]
             lines += [f"{measure}:", *(f"  {line}" for line in table + findings)]
-        return "\n".join([*lines, *self.notes])
+        return "\n".join(lines)
 
     def write(self, folder: Path) -> None:
         tables = {measure: self._rows(measure) for measure in self.measures}

@@ -133,7 +133,7 @@ def _with_error_rates(
     has_enough = HEADLINE_ACCEPTS * curve.impostors >= ENOUGH_FALSE_ACCEPTS
     rate = far or (HEADLINE_ACCEPTS if has_enough else HIGHEST_RATE)
     figures, words = curve.figures(rate), f"{100 * rate:g}% false accepts"
-    if figures["mean"] is None:
+    if None in (figures["mean"], figures["threshold"]):
         note = f"No threshold gives {words} here, so no error rates are given at it."
         return replace(report, notes=[*report.notes, note])
     rule = f"At {figures['threshold']:.4g}, the threshold for {words}"

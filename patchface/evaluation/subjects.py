@@ -36,7 +36,8 @@ def read_subjects(
 ) -> Subjects:
     """Without copies, and in an order that follows from the photos and their people alone."""
     listed, skipped = list_photos(path, images=images) if images else list_faces(path)
-    check_found([x.path for x in listed], path, where_paths_start())
+    if path.is_file():
+        check_found([x.path for x in listed], path, where_paths_start())
     notes = []
     if skipped:
         notes.append(f"{len(skipped):,} files are left out: {'; '.join(summarised(skipped))}.")
@@ -50,7 +51,7 @@ def read_subjects(
     column = _group_column(listed, group_by, path)
     given = LabelledPhotos.listed(listed, replace(model.finder, face="main"))
     entries = dict(zip(given.photos, listed, strict=True))
-    order = np.lexsort(([x.face_digest for x in given.photos], given.people))
+    order = np.lexsort((np.array([x.face_digest for x in given.photos]), given.people))
     faces = without_copies(given[order], model.runtime.cores)
     if copies := len(listed) - len(faces.photos):
         notes.append(f"Copies of other photos are left out: {copies:,} of {len(listed):,}.")

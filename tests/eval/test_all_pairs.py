@@ -66,6 +66,14 @@ def test_a_misleading_sample_costs_another_pass_and_no_accuracy(monkeypatch):
     assert verified([COSINE]).mean == pytest.approx(expected, nan_ok=True)
 
 
+def test_the_curve_without_two_look_alikes_is_whole(monkeypatch):
+    features = np.where((PERSON % 9 == 2)[:, None], FEATURES / 9 + 1, FEATURES)
+    few = Population(np.where(PERSON % 9 == 2, PERSON % 2, 2 + PERSON % 4), ALL >= 0)
+    found = verified([COSINE], few, features).figures(0.01)["replicates"]
+    monkeypatch.setattr(all_pairs, "_KEPT_SHARES", (1.0,))
+    assert found == pytest.approx(verified([COSINE], few, features).figures(0.01)["replicates"])
+
+
 def test_ties_never_let_more_impostors_through():
     tally = Tally.of(np.array([9, 8, 7, 6, -np.inf]), np.array([8.5, 7, 7, *[1] * 7]))
     shares, thresholds = tally.at([0.1, 0.2, 0.3, 1])
