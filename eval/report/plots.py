@@ -59,9 +59,10 @@ def rates_plot(
     """Each named curve's rates against its false-accept rates, and perhaps the model's verdicts."""
     figure = Figure(figsize=(6.4, 3.7), layout="constrained")
     axes = _tidy(figure.subplots(), across, up)
-    for name, (false_accepts, rates) in curves.items():
+    for number, (name, (false_accepts, rates)) in enumerate(curves.items()):
         marker = "o" if np.isfinite(rates).sum() == 1 else ""
-        axes.plot(false_accepts, rates, label=_plain(name), linewidth=1.6, marker=marker)
+        width = 1.2 if number else 2.6  # so that the first shows where others lie on it
+        axes.plot(false_accepts, rates, label=_plain(name), linewidth=width, marker=marker)
     if point:
         axes.plot(*point, "o", color="black", label="its verdicts")
     axes.set_xscale("log")
