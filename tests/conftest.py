@@ -181,6 +181,11 @@ def embedded(monkeypatch):
     return seen
 
 
+def pytest_configure():
+    """Before PyTorch loads. Its idle threads would spin, on cores that other tests are using."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that no core waits for one at the end."""
     slow = ("reproduce", "published_model", "learning", "faults", "format_1", "sface", "continuing")
