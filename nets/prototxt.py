@@ -1,6 +1,7 @@
 """Net definitions as text: parsed, brought up to today's spelling, and filtered by phase."""
 
 from contextlib import suppress
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -38,15 +39,21 @@ def parse(text: str, message: Message, origin: object) -> Message:
     steps = ((token in ("{", "<")) - (token in ("}", ">")) for token in TOKEN.findall(text))
     if max(accumulate(steps), default=0) > MAX_DEPTH:
         raise InputError(f"{origin} is nested more than {MAX_DEPTH} deep, which no prototxt is.")
-    with suppress(text_format.ParseError):
-        return text_format.Parse(text, message)
     try:
-        message.Clear()
-        return text_format.Parse(with_unknown_noted(text, message), message)
+        message.CopyFrom(_parsed(text, type(message)))
     except text_format.ParseError as error:
         where = f"{origin}, line {error.GetLine()}" if error.GetLine() else origin
         cause = str(error).partition(" : ")[2][-200:] or str(error)
         raise InputError(f"{where}: {cause.rstrip('.')}.") from None
+    return message
+
+
+@lru_cache(maxsize=32)
+def _parsed(text: str, kind: type) -> Message:
+    """Protobuf reads text in pure Python, and each step of a run reads the same nets again."""
+    with suppress(text_format.ParseError):
+        return text_format.Parse(text, kind())
+    return text_format.Parse(with_unknown_noted(text, kind()), kind())
 
 
 def parse_net(text: str, origin: object = "the net") -> Message:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +38,16 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     steps: list[Step]
-    peak: float
-    """This machine's operations a second, in a matrix product."""
+
+    @cached_property
+    def peak(self) -> float:
+        """This machine's operations a second, in a matrix product."""
+        square, seconds = np.ones((1536, 1536), np.float32), []
+        for _ in range(3):
+            began = time.perf_counter()
+            np.matmul(square, square)
+            seconds.append(time.perf_counter() - began)
+        return 2 * len(square) ** 3 / min(seconds)
 
     @property
     def operations(self) -> float:
@@ -99,7 +108,7 @@ def plan_of(scope: Scope, people: int, record: Record, *, restart: bool) -> Plan
             steps.append(
                 step(f"{name} for the cascade", nets, pattern, name, scope.cascade_settings)
             )
-    return Plan(steps, _peak())
+    return Plan(steps)
 
 
 def _is_finished(record: Record, model: Path, settings: Settings) -> bool:
@@ -107,15 +116,6 @@ def _is_finished(record: Record, model: Path, settings: Settings) -> bool:
     free = ("patches",) if settings.memory else ("patches", "memory")  # the run keeps its own
     is_alike = all(used.get(name) == x for name, x in asdict(settings).items() if name not in free)
     return is_alike and record.inputs_of(model) is not None
-
-
-def _peak() -> float:
-    square, seconds = np.ones((1536, 1536), np.float32), []
-    for _ in range(3):
-        began = time.perf_counter()
-        np.matmul(square, square)
-        seconds.append(time.perf_counter() - began)
-    return 2 * len(square) ** 3 / min(seconds)
 
 
 def _span(seconds: float) -> str:
