@@ -103,7 +103,9 @@ gpu-check: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/engines -k gpu
 	@$(BIN)/python -m benchmarks gpu $(call option,--data,DATA) $(ARGS)
 
+# Tests start many processes, each of which would compile the source if Python keeps no bytecode.
 test: .venv/.dev
+	@$(BIN)/python -m compileall -q $(PARTS) patchface
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 

@@ -166,11 +166,13 @@ def _in_this_process(argv):
 
 @cache
 def _pycaffe(caffe):
+    # Much of the bytecode that comes with Caffe is stale. This import renews it for all later ones.
+    own = {"GLOG_minloglevel": "2", "PYTHONDONTWRITEBYTECODE": ""}
     process = subprocess.Popen(
         [caffe.python, ROOT / "tests/pycaffe/calls.py"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=caffe.environment(threads=1) | {"GLOG_minloglevel": "2"},
+        env=caffe.environment(threads=1) | own,
     )
     atexit.register(process.communicate)
     return process

@@ -76,10 +76,8 @@ def test_the_download_is_announced_checked_and_kept(shared, yunet, people, tmp_p
     first = verify()
     server.shutdown()
     assert sha256(content).hexdigest() in first.stderr and "Apache-2.0" in first.stderr
-    assert first.stdout.startswith("same") and (verify().stdout, verify().stderr) == (
-        first.stdout,
-        "",
-    )
+    again = verify()
+    assert first.stdout.startswith("same") and (again.stdout, again.stderr) == (first.stdout, "")
 
 
 def test_it_gives_the_published_files_embeddings_on_every_core(published, shared, people):

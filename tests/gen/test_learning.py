@@ -1,7 +1,9 @@
 """What is generated learns."""
 
 import re
+import shutil
 
+import cv2
 import numpy as np
 import pytest
 
@@ -13,11 +15,17 @@ from patchface.nets.weights import read_weights
 from support import set_fields
 
 
+def uncompressed(faces, folder):
+    """A copy with the same names and pixels. Caffe decodes each face anew at every step."""
+    for path in shutil.copytree(faces.root, folder).glob("images/*/*"):
+        path.write_bytes(cv2.imencode(".bmp", cv2.imread(path))[1])
+    return folder
+
+
 def narrow(architecture, faces, folder, **settings):
     settings = {"width": 0.125, "size": 48, "batch": 12} | settings
-    patchface.generate(
-        architecture, folder, data=faces.root, settings=patchface.Settings(**settings)
-    )
+    data = uncompressed(faces, folder / "faces")
+    patchface.generate(architecture, folder, data=data, settings=patchface.Settings(**settings))
     return folder / "solver.prototxt", folder / "finetune_solver.prototxt"
 
 
