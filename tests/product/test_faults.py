@@ -18,7 +18,7 @@ from support import cli, command
 
 COMMANDS = {
     "prepare": "prepare photos --landmarks landmarks.txt --out {out}",
-    "calibrate": "calibrate run/model --data photos --landmarks landmarks.txt --out {out}",
+    "calibrate": "calibrate run/model --data lfw/photos --landmarks lfw/landmarks.txt --out {out}",
     "eval": "eval lfw run/model --images lfw --landmarks lfw/landmarks.txt --out {out}",
 }
 VOUCHERS = {"prepare": "aligned-set.json", "calibrate": "model.json", "eval": "report.json"}
