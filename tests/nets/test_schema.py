@@ -3,7 +3,8 @@ import sys
 
 from google.protobuf import descriptor_pb2, descriptor_pool
 
-from patchface.nets.schema import COMPILED, FILE, TEXT_ONLY
+from patchface.nets import prototxt
+from patchface.nets.schema import COMPILED, FILE, TEXT_ONLY, NetParameter
 
 from support import in_pycaffe
 
@@ -43,3 +44,9 @@ def test_names_numbers_types_and_defaults_are_caffes(caffe):
         real = theirs.message_types_by_name[field.containing_type.name].fields_by_name[field.name]
         assert facts(field) == facts(real), field.full_name
         assert values(field) <= values(real), field.full_name
+
+
+def test_a_change_to_a_parsed_message_reaches_no_later_one():
+    first, second = (prototxt.parse('name: "a"', NetParameter(), "") for _ in range(2))
+    first.name = "b"
+    assert second.name == prototxt.parse('name: "a"', NetParameter(), "").name == "a"
