@@ -27,7 +27,8 @@ MOVED := $(if $(subst x$(HERE),,x$(or $(shell cat .venv/.base 2>/dev/null),$(HER
 
 .PHONY: moved no-torch torch-for-cards
 .PHONY: help $(ARCHITECTURES) cascade reproduce prepare caffe eval-lfw eval-ytf
-.PHONY: solvers schema sface-calibration bench results poor-photos gpu-check test lint
+.PHONY: solvers schema sface-calibration bench results poor-photos search-accuracy
+.PHONY: gpu-check test lint
 
 help:
 	@echo "make ARCH        prepare, train, calibrate and report; a small sample without DATA"
@@ -42,6 +43,7 @@ help:
 	@echo "make bench       time everything beside its peers, into docs/performance.md"
 	@echo "make results     write docs/results.md again from benchmarks/results/"
 	@echo "make poor-photos measure MODEL's verdicts on poor versions of LFW's photos"
+	@echo "make search-accuracy    measure MODEL's identify, cluster and audit on LFW"
 	@echo "make sface-calibration  fit the calibration that ships for sface, on DATA"
 	@echo "make gpu-check   test and time the PyTorch engine on a GPU"
 	@echo "make test        run the tests"
@@ -94,6 +96,9 @@ results: .venv/.dev
 
 poor-photos: .venv/.dev
 	@$(BIN)/python -m benchmarks.poor_photos $(or $(call option,,MODEL),sface) $(call option,--lfw,LFW) $(ARGS)
+
+search-accuracy: .venv/.dev
+	@$(BIN)/python -m benchmarks.search_accuracy $(or $(call option,,MODEL),sface) $(call option,--lfw,LFW) $(ARGS)
 
 sface-calibration: .venv/.dev
 	@$(BIN)/python -m benchmarks.sface $(or $(call option,--data,DATA),$(error Name the people with DATA=DIR))

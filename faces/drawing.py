@@ -37,8 +37,8 @@ def drawn(image: np.ndarray, faces: Sequence[Face], labels: Sequence[str]) -> by
         label = " ".join(label.split())
         font = _font(max(round(face.side / 7), _LEAST_LETTERS))
         left, top, right, bottom = pen.textbbox((0, 0), label, font, "ld")
-        x = max(min(face.box[0], page.width - right), 0)
-        y = max(face.box[1], bottom - top + 2)
+        x = round(max(min(face.box[0], page.width - right), 0))
+        y = round(max(face.box[1], bottom - top + 2))
         if label:
             pen.rectangle((x + left - 2, y + top - 2, x + right + 2, y), _GREEN[::-1])
             pen.text((x, y), label, "black", font, "ld")

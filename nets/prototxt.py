@@ -39,8 +39,9 @@ def parse(text: str, message: Message, origin: object) -> Message:
     steps = ((token in ("{", "<")) - (token in ("}", ">")) for token in TOKEN.findall(text))
     if max(accumulate(steps), default=0) > MAX_DEPTH:
         raise InputError(f"{origin} is nested more than {MAX_DEPTH} deep, which no prototxt is.")
+    kind: type = type(message)
     try:
-        message.CopyFrom(_parsed(text, type(message)))
+        message.CopyFrom(_parsed(text, kind))
     except text_format.ParseError as error:
         where = f"{origin}, line {error.GetLine()}" if error.GetLine() else origin
         cause = str(error).partition(" : ")[2][-200:] or str(error)

@@ -55,7 +55,8 @@ def usable_embeddings(
         photo.optional = True
     columns, usable = list[np.ndarray](), np.arange(len(photos))
     for network in networks:
-        features = cached_embeddings(network, [photos[n] for n in usable], runtime, mirror=mirror)
+        wanted = [photos[n] for n in usable.tolist()]
+        features = cached_embeddings(network, wanted, runtime, mirror=mirror)
         columns.append(features)
         if not (is_usable := is_embedded(features)).all():
             columns, usable = [column[is_usable] for column in columns], usable[is_usable]

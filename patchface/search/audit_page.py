@@ -65,10 +65,10 @@ def write_pages(
         write_file(folder / file, page)
 
     list(tracked("Writing pages", in_order(write, pages, model.runtime.cores), len(pages)))
-    for file in folder.glob("*.html"):
-        is_page = re.fullmatch(rf"({'|'.join(get_args(Kind))})-\d+", file.stem)
-        if is_page and file.name not in pages:
-            file.unlink()
+    for path in folder.glob("*.html"):
+        is_page = re.fullmatch(rf"({'|'.join(get_args(Kind))})-\d+", path.stem)
+        if is_page and path.name not in pages:
+            path.unlink()
 
 
 def _shown(template: Template, faces: Faces) -> list[tuple[str, str | None]]:

@@ -86,9 +86,8 @@ class Gallery:
         names = [people] * len(rows) if isinstance(people, str) else list(people)
         if len(names) != len(rows):
             raise InputError(f"There are {len(names)} names for {len(rows)} embeddings.")
-        faces = map(
-            Enrolled, list(map(stored_name, names)), photo_digests or [None] * len(rows), rows
-        )
+        digests: Sequence[bytes | None] = [None] * len(rows)
+        faces = map(Enrolled, list(map(stored_name, names)), photo_digests or digests, rows)
         is_good = ~self._matcher.are_poor(rows)
         if is_good.any():
             good = (face for face, keep in zip(faces, is_good, strict=True) if keep)

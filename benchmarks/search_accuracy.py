@@ -1,0 +1,175 @@
+"""`make search-accuracy`: `identify`, `cluster` and `audit` on all of LFW, with their defaults."""
+
+import logging
+import math
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+import patchface
+from benchmarks.pages import Table, markdown, with_section
+from patchface import Model
+from patchface.eval.datasets.blufr import Blufr, read_blufr
+from patchface.eval.datasets.lfw import find_photos
+from patchface.eval.identification import Split
+from patchface.evaluation.benchmark import lfw_folder
+from patchface.files.tables import write_csv
+from patchface.files.text import read_text
+from patchface.files.writing import write_file
+from patchface.model.photo_job import PhotoJob
+from patchface.search.gallery import STRANGERS
+from patchface.search.grouping import default_threshold, group_faces
+from patchface.search.matching import Matcher
+from patchface.search.sightings import sight
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+_CENTRE = 125, 125
+_SWAPPED, _SPLIT, _LEAST_TO_SPLIT, _DRAWS = 0.02, 10, 6, 5
+
+
+class Faces:
+    """Every face in LFW's photos. A photo's label is that of the face nearest its centre."""
+
+    def __init__(self, model: Model, paths: list[Path]) -> None:
+        self.model, self.paths = model, paths
+        self.people = np.array([path.parent.name for path in paths])
+        seen = sight(model, PhotoJob(paths, out=None, draw=None))
+        self.features, rows = seen.features, seen.by_photo(range(len(seen.features)))
+        self.central = np.full(len(paths), -1)
+        """Each photo's row of the features, or −1."""
+        for index, path in enumerate(map(str, paths)):
+            if distances := [math.dist(face.centre, _CENTRE) for face in seen.faces[path]]:
+                self.central[index] = rows[path][np.argmin(distances)]
+
+
+def main(
+    model: Annotated[str, typer.Argument(help="Calibrated on other people than LFW's.")],
+    config: Annotated[Path, typer.Option(help="BLUFR's blufr_lfw_config.mat.")],
+    lfw: Annotated[Path | None, typer.Option(help="Its photos. By default, downloaded.")] = None,
+    write: Annotated[bool, typer.Option(help="Put the tables into the manual.")] = False,
+) -> None:
+    """Measure identification, clustering and the audit."""
+    logging.getLogger("patchface").setLevel(logging.ERROR)
+    protocol = read_blufr(config)
+    faces = Faces(patchface.load(model), find_photos(lfw_folder(lfw), protocol.names))
+    sections: dict[tuple[str, str], Callable[[Path], Table]] = {
+        ("search.md", "identify"): partial(_identification, faces, protocol),
+        ("search.md", "cluster"): lambda _: _clustering(faces),
+        ("audit.md", "planted"): partial(_audits, faces),
+    }
+    for (page, name), measure in sections.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            print(text := markdown(measure(Path(scratch))), end="\n\n", flush=True)
+        if write:
+            write_file(DOCS / page, with_section(read_text(DOCS / page), name, text))
+
+
+def _identification(faces: Faces, protocol: Blufr, scratch: Path) -> Table:
+    """Each trial's gallery whole, and cut into ten parts of each smaller size."""
+    splits = [trial.split for trial in protocol.trials]
+    wanted = np.unique([split.gallery for split in splits])
+    subjects = np.full((len(faces.paths), faces.features.shape[1]), np.nan, np.float32)
+    subjects[wanted] = faces.model.embed([faces.paths[n] for n in wanted], missing="nan")
+
+    def search(path: Path, enrolled: np.ndarray, split: Split) -> list[float]:
+        usable = enrolled[np.isfinite(subjects[enrolled, 0])]
+        gallery = patchface.Gallery(path, faces.model, STRANGERS)
+        added = gallery.add(faces.people[usable].tolist(), subjects[usable]).sum()
+        truth, rows = faces.people[split.probes], faces.central[split.probes]
+        names = np.array([x.person or "" for x in gallery.search(faces.features[rows])])
+        names[rows < 0] = ""
+        members = np.isin(truth, faces.people[enrolled])
+        strangers = ~np.isin(truth, faces.people[split.gallery])
+        named, right = names != "", names == truth
+        counts = strangers, strangers & named, members, right, members & named & ~right
+        return [*map(np.sum, counts), len(enrolled) - added, gallery.threshold]
+
+    titles = ["Strangers named", "In the worst trial", "Members named rightly", "Wrongly"]
+    rows = [["People enrolled", *titles, "Photos not enrolled", "Threshold"]]
+    for size in (10, 100, 1000):
+        trials = np.array(
+            [
+                [
+                    search(scratch / f"{size}-{number}-{part}.db", enrolled, split)
+                    for part, enrolled in enumerate(split.gallery.reshape(-1, size)[:10])
+                ]
+                for number, split in enumerate(splits)
+            ]
+        ).mean(axis=1)
+        strangers, named, members, right, wrong, refused, threshold = trials.T
+        shares = named.sum() / strangers.sum(), (named / strangers).max()
+        shares += right.sum() / members.sum(), wrong.sum() / members.sum(), refused.mean() / size
+        rows.append([f"{size:,}", *(f"{x:.2%}" for x in shares), f"{threshold.mean():.3f}"])
+    return rows
+
+
+def _clustering(faces: Faces) -> Table:
+    matcher, features = Matcher(faces.model), faces.features
+    usual = default_threshold(matcher, len(features))
+    rows = [["Threshold", "BCubed precision", "Recall", "F", "Groups"]]
+    for change in (-0.05, 0, 0.05):
+        found = group_faces(matcher, features, usual + change, faces.model.runtime.cores)
+        groups = np.where(faces.central < 0, -np.arange(len(faces.paths)), found[faces.central])
+        precision, recall = _bcubed(groups.tolist(), faces.people.tolist())
+        figures = precision, recall, 2 * precision * recall / (precision + recall)
+        title = f"{usual + change:.3f}{'' if change else ', the default'}"
+        rows.append([title, *(f"{x:.4f}" for x in figures), f"{len(set(groups)):,}"])
+    return rows
+
+
+def _bcubed(groups: list[int], people: list[str]) -> tuple[float, float]:
+    both = Counter(zip(groups, people, strict=True))
+    in_group, of_person = Counter(groups), Counter(people)
+    precision = sum(n * n / in_group[group] for (group, _), n in both.items())
+    recall = sum(n * n / of_person[person] for (_, person), n in both.items())
+    return precision / len(groups), recall / len(groups)
+
+
+def _audits(faces: Faces, scratch: Path) -> Table:
+    titles = [
+        "Swapped labels found",
+        "Split people found",
+        "Findings of those kinds that are planted",
+    ]
+    rows = [["LFW's people", "Photos", *titles, "Findings of any kind that are"]]
+    photos_of = Counter(faces.people.tolist())
+    for least in (5, 2, 1):
+        chosen = [path for path in faces.paths if photos_of[path.parent.name] >= least]
+        counts = sum(_audit(faces.model, chosen, scratch, seed) for seed in range(_DRAWS))
+        swapped, swaps_found, splits_found, real, about_labels, findings = np.array(counts)
+        shares = swaps_found / swapped, splits_found / (_SPLIT * _DRAWS)
+        shares += real / about_labels, real / findings
+        title = f"With {least} photos or more" if least > 1 else "All"
+        rows.append([title, f"{len(chosen):,}", *(f"{x:.1%}" for x in shares)])
+    return rows
+
+
+def _audit(model: Model, paths: list[Path], scratch: Path, seed: int) -> np.ndarray:
+    """Half the photos of some people get a new name, and then some photos another's label."""
+    random, truth = np.random.default_rng(seed), np.array([x.parent.name for x in paths], object)
+    people, sizes = np.unique(truth, return_counts=True)
+    labels = truth.copy()
+    split = set(random.choice(people[sizes >= _LEAST_TO_SPLIT], _SPLIT, replace=False))
+    for person in split:
+        labels[np.flatnonzero(truth == person)[::2]] = f"{person} again"
+    swaps = random.choice(len(paths), round(_SWAPPED * len(paths)), replace=False)
+    for index in swaps:
+        labels[index] = random.choice(people[people != truth[index]])
+    listed, photos = scratch / "people.csv", [path.absolute() for path in paths]
+    write_csv(listed, ["photo", "person"], zip(photos, labels, strict=True))
+
+    findings, swapped = patchface.audit(model, listed).findings, {photos[n] for n in swaps}
+    wrong = [x.photo for x in findings if x.kind == "wrong-label"]
+    twice = [sorted((x.person, x.other)) for x in findings if x.kind == "duplicate-person"]
+    found = len(swapped & {*wrong}), sum([x, f"{x} again"] in twice for x in split)
+    return np.array([len(swapped), *found, sum(found), len(wrong) + len(twice), len(findings)])
+
+
+typer.run(main)
