@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import cv2
 import numpy as np
 import typer
 
@@ -19,6 +20,7 @@ from patchface.eval.datasets.blufr import Blufr, read_blufr
 from patchface.eval.datasets.lfw import find_photos
 from patchface.eval.identification import Split
 from patchface.evaluation.benchmark import lfw_folder
+from patchface.faces.images import read_image
 from patchface.files.tables import write_csv
 from patchface.files.text import read_text
 from patchface.files.writing import write_file
@@ -32,6 +34,13 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 _CENTRE = 125, 125
 _SWAPPED, _SPLIT, _LEAST_TO_SPLIT, _DRAWS = 0.02, 10, 6, 5
+_COPIES = 100
+_COPYING: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "With no other change": lambda x: x,
+    "At half the size": lambda x: cv2.resize(x, (125, 125), interpolation=cv2.INTER_AREA),
+    "Cropped and mirrored": lambda x: x[35:215, 205:50:-1],
+    "In grey, and lightened": lambda x: cv2.convertScaleAbs(x.mean(axis=2), alpha=0.8, beta=50),
+}
 
 
 class Faces:
@@ -63,6 +72,7 @@ def main(
         ("search.md", "identify"): partial(_identification, faces, protocol),
         ("search.md", "cluster"): lambda _: _clustering(faces),
         ("audit.md", "planted"): partial(_audits, faces),
+        ("audit.md", "copies"): partial(_copies, faces),
     }
     for (page, name), measure in sections.items():
         with tempfile.TemporaryDirectory() as scratch:
@@ -170,6 +180,22 @@ def _audit(model: Model, paths: list[Path], scratch: Path, seed: int) -> np.ndar
     twice = [sorted((x.person, x.other)) for x in findings if x.kind == "duplicate-person"]
     found = len(swapped & {*wrong}), sum([x, f"{x} again"] in twice for x in split)
     return np.array([len(swapped), *found, sum(found), len(wrong) + len(twice), len(findings)])
+
+
+def _copies(faces: Faces, scratch: Path) -> Table:
+    photos = [path.absolute() for path in faces.paths]
+    labelled, made = list(zip(photos, faces.people, strict=True)), {}
+    chosen = np.random.default_rng(0).choice(len(photos), (len(_COPYING), _COPIES), replace=False)
+    for (title, change), indices in zip(_COPYING.items(), chosen, strict=True):
+        made[title] = {scratch / f"{n}.jpg": n for n in indices}
+        for copy, index in made[title].items():
+            cv2.imwrite(copy, change(read_image(photos[index])), [cv2.IMWRITE_JPEG_QUALITY, 60])
+            labelled.append((copy, faces.people[index]))
+    write_csv(listed := scratch / "people.csv", ["photo", "person"], labelled)
+    findings = patchface.audit(faces.model, listed).findings
+    found = {y for x in findings if x.kind == "duplicate-photo" for y in (x.photo, Path(x.other))}
+    counts = ([title, str(len(found & copies.keys()))] for title, copies in made.items())
+    return [["A JPEG of quality 60", f"Found, of {_COPIES}"], *counts]
 
 
 typer.run(main)

@@ -1,6 +1,7 @@
 """Whether two faces come from one photo, however it was resized, cropped, mirrored or saved."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import cv2
@@ -11,11 +12,13 @@ from patchface.faces.reader import Photo
 from patchface.files.parallel import in_order
 from patchface.progress import tracked
 
-_SIDE, _SLACK = 40, 3
+_SIDE, _SLACK = 40, 6
 """Of the part of a face that is compared, and how far its landmarks may have moved, in pixels."""
-_REACH = 1.0
-"""That part reaches so many spans of the landmarks from their centre."""
-_LEAST_CORRELATION = 0.93
+_REACH = 2.2
+"""Both together are as wide as so many spans of the landmarks."""
+_STEPS = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
+_LEAST_CORRELATION = 0.97
+"""Nearly all copies have more. Two shots of one pose, from one place, reach 0.96."""
 
 
 def are_copies(
@@ -34,15 +37,22 @@ def are_copies(
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> float:
-    inner = b[_SLACK:-_SLACK, _SLACK:-_SLACK]
-    views = inner, np.ascontiguousarray(inner[:, ::-1])
-    return max(float(cv2.matchTemplate(a, x, cv2.TM_CCOEFF_NORMED).max()) for x in views)
+    """With one fitted onto the other, since a copy's landmarks are never quite the same."""
+    inner, best = b[_SLACK:-_SLACK, _SLACK:-_SLACK], 0.0
+    for view in (inner.copy(), inner[:, ::-1].copy()):
+        x, y = cv2.minMaxLoc(cv2.matchTemplate(a, view, cv2.TM_CCOEFF_NORMED))[3]
+        start = np.array([[1, 0, x], [0, 1, y]], np.float32)
+        with suppress(cv2.error):  # unlike pictures do not converge
+            best = max(
+                best, cv2.findTransformECC(view, a, start, cv2.MOTION_AFFINE, _STEPS, None, 1)[0]
+            )
+    return best
 
 
 def _detail(photo: Photo, template: Template) -> np.ndarray:
     """Without the broad shading, which all aligned faces share."""
     points = np.array(template.points)
-    side = round(2 * _REACH * np.ptp(points, axis=0).max())
+    side = round(_REACH * np.ptp(points, axis=0).max())
     grey = cv2.cvtColor(photo.crop(template).image, cv2.COLOR_BGR2GRAY)
     face = cv2.getRectSubPix(grey, (side, side), points.mean(axis=0).tolist()).astype(np.float32)
     small = cv2.resize(face, (_SIDE + 2 * _SLACK,) * 2, interpolation=cv2.INTER_AREA)

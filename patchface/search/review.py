@@ -14,7 +14,7 @@ from patchface.search.neighbours import nearest
 Copies: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Says which pairs of faces come from one photo, by their pixels."""
 
-_COPY_PERCENTILE, _COPY_CANDIDATES = 98, 2
+_COPY_PERCENTILE, _COPY_CANDIDATES = 95, 3
 _SAME = {"closeness": 0.8, "false_matches": 0.001}
 _PERHAPS_SAME = {"closeness": 0.7, "false_matches": 0.01}
 """For overlap, where a miss spoils a benchmark, and a false match costs only a few photos."""

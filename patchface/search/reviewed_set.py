@@ -32,6 +32,9 @@ class ReviewedSet:
     ) -> None:
         self.source, self.listed, self.skipped, self._model = source, listed, skipped, model
         self.photos = listed_photos(listed, model.finder)
+        for photo in self.photos:
+            if photo.aligned_set:
+                photo.warp_from = photo.aligned_set.template
         for line in summarised(skipped):
             log.warning("Passed over %s.", line)
         columns, usable = usable_embeddings(
