@@ -19,7 +19,7 @@ from patchface.files.writing import write_file
 PAGE = Path(__file__).parent.parent / "docs/performance.md"
 
 _PARTS = ("inference", "photo", "cascade", "aligning", "scorers", "search", "commands", "training")
-_LIBRARIES = ("openvino", "torch", "onnxruntime", "opencv-python-headless")
+_LIBRARIES = ("openvino", "torch", "onnxruntime", "opencv-python-headless", "faiss-cpu")
 
 
 def main(

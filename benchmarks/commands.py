@@ -106,6 +106,7 @@ def _cases(bench: Bench, sface: Path, out: Path) -> Iterator[Case]:
             ["calibrate", sface, "--data", listed, "--out", out],
             partial(patchface.calibrate, sface, listed, out),
         )
+        yield from _searches(sface, listed, folder, count, out)
 
     command = [
         "eval",
@@ -124,6 +125,27 @@ def _cases(bench: Bench, sface: Path, out: Path) -> Iterator[Case]:
     yield Case("`eval lfw`, 256 dimensions", command, call)
     yield Case("The same, from cached embeddings", command, call, cached=True)
     yield from _on_lists(bench, small, out)
+
+
+def _searches(model: Path, listed: Path, folder: Path, count: int, out: Path) -> Iterator[Case]:
+    gallery, table = listed.with_suffix(".gallery"), out / "x.csv"
+    yield Case(
+        f"`gallery add`, sface, {count:,} photos",
+        ["gallery", "add", out / "x", listed, "--model", model],
+        partial(patchface.enrol, out / "x", listed, model=model),
+    )
+    (out / "x").rename(gallery)
+    for words, function, given, written in (
+        (["identify", gallery], partial(patchface.identify, gallery), folder, table),
+        (["cluster", model], partial(patchface.cluster, model), folder, table),
+        (["audit", model], partial(patchface.audit, model), listed, out),
+        (["eval", "people", model], partial(patchface.evaluate_people, model), listed, out),
+    ):
+        yield Case(
+            f"`{' '.join(map(str, words[:-1]))}`, sface, {count:,} photos",
+            [*words, given, "--out", written],
+            partial(function, given, out=written),
+        )
 
 
 def _verify(name: str, model: Path, photos: list[Path]) -> Case:

@@ -25,6 +25,7 @@ from patchface.files.tables import write_csv
 from patchface.files.text import read_text
 from patchface.files.writing import write_file
 from patchface.model.photo_job import PhotoJob
+from patchface.search.findings import Finding
 from patchface.search.gallery import STRANGERS
 from patchface.search.grouping import default_threshold, group_faces
 from patchface.search.matching import Matcher
@@ -143,56 +144,59 @@ def _bcubed(groups: list[int], people: list[str]) -> tuple[float, float]:
 
 
 def _audits(faces: Faces, scratch: Path) -> Table:
-    titles = [
-        "Swapped labels found",
-        "Split people found",
-        "Findings of those kinds that are planted",
-    ]
-    rows = [["LFW's people", "Photos", *titles, "Findings of any kind that are"]]
+    titles = ["Swapped labels found", "Split people found", "Findings before any were planted"]
+    rows = [["LFW's people", "Photos", *titles, "Planted, of the further findings", "Of all"]]
     photos_of = Counter(faces.people.tolist())
     for least in (5, 2, 1):
-        chosen = [path for path in faces.paths if photos_of[path.parent.name] >= least]
-        counts = sum(_audit(faces.model, chosen, scratch, seed) for seed in range(_DRAWS))
-        swapped, swaps_found, splits_found, real, about_labels, findings = np.array(counts)
-        shares = swaps_found / swapped, splits_found / (_SPLIT * _DRAWS)
-        shares += real / about_labels, real / findings
+        photos = [x.absolute() for x in faces.paths if photos_of[x.parent.name] >= least]
+        own = _findings(faces.model, {x: x.parent.name for x in photos}, scratch)
+        counts = [_planted(faces.model, photos, own, scratch, seed) for seed in range(_DRAWS)]
+        swapped, swaps, splits, further, findings = np.mean(counts, axis=0)
+        found = (f"{x:.1%}" for x in (swaps / swapped, splits / _SPLIT))
+        real = (f"{(swaps + splits) / x:.1%}" for x in (further, findings))
         title = f"With {least} photos or more" if least > 1 else "All"
-        rows.append([title, f"{len(chosen):,}", *(f"{x:.1%}" for x in shares)])
+        rows.append([title, f"{len(photos):,}", *found, str(len(own)), *real])
     return rows
 
 
-def _audit(model: Model, paths: list[Path], scratch: Path, seed: int) -> np.ndarray:
+def _planted(
+    model: Model, photos: list[Path], own: list[Finding], scratch: Path, seed: int
+) -> list[int]:
     """Half the photos of some people get a new name, and then some photos another's label."""
-    random, truth = np.random.default_rng(seed), np.array([x.parent.name for x in paths], object)
+    random, truth = np.random.default_rng(seed), np.array([x.parent.name for x in photos], object)
     people, sizes = np.unique(truth, return_counts=True)
     labels = truth.copy()
-    split = set(random.choice(people[sizes >= _LEAST_TO_SPLIT], _SPLIT, replace=False))
+    split = random.choice(people[sizes >= _LEAST_TO_SPLIT], _SPLIT, replace=False)
     for person in split:
         labels[np.flatnonzero(truth == person)[::2]] = f"{person} again"
-    swaps = random.choice(len(paths), round(_SWAPPED * len(paths)), replace=False)
+    swaps = random.choice(len(photos), round(_SWAPPED * len(photos)), replace=False)
     for index in swaps:
         labels[index] = random.choice(people[people != truth[index]])
-    listed, photos = scratch / "people.csv", [path.absolute() for path in paths]
-    write_csv(listed, ["photo", "person"], zip(photos, labels, strict=True))
 
-    findings, swapped = patchface.audit(model, listed).findings, {photos[n] for n in swaps}
-    wrong = [x.photo for x in findings if x.kind == "wrong-label"]
-    twice = [sorted((x.person, x.other)) for x in findings if x.kind == "duplicate-person"]
-    found = len(swapped & {*wrong}), sum([x, f"{x} again"] in twice for x in split)
-    return np.array([len(swapped), *found, sum(found), len(wrong) + len(twice), len(findings)])
+    findings = _findings(model, dict(zip(photos, labels, strict=True)), scratch)
+    swapped, halves = {photos[n] for n in swaps}, [{x, f"{x} again"} for x in split]
+    wrong = [x for x in findings if x.kind == "wrong-label" and x.photo in swapped]
+    twice = [x for x in findings if x.kind == "duplicate-person" and {x.person, x.other} in halves]
+    known = {(x.kind, x.photo) for x in own} - {(x.kind, x.photo) for x in wrong + twice}
+    further = sum((x.kind, x.photo) not in known for x in findings)
+    return [len(swapped), len(wrong), len(twice), further, len(findings)]
+
+
+def _findings(model: Model, people: dict[Path, str], scratch: Path) -> list[Finding]:
+    write_csv(listed := scratch / "people.csv", ["photo", "person"], people.items())
+    return patchface.audit(model, listed).findings
 
 
 def _copies(faces: Faces, scratch: Path) -> Table:
     photos = [path.absolute() for path in faces.paths]
-    labelled, made = list(zip(photos, faces.people, strict=True)), {}
+    people, made = {x: x.parent.name for x in photos}, {}
     chosen = np.random.default_rng(0).choice(len(photos), (len(_COPYING), _COPIES), replace=False)
     for (title, change), indices in zip(_COPYING.items(), chosen, strict=True):
         made[title] = {scratch / f"{n}.jpg": n for n in indices}
         for copy, index in made[title].items():
             cv2.imwrite(copy, change(read_image(photos[index])), [cv2.IMWRITE_JPEG_QUALITY, 60])
-            labelled.append((copy, faces.people[index]))
-    write_csv(listed := scratch / "people.csv", ["photo", "person"], labelled)
-    findings = patchface.audit(faces.model, listed).findings
+            people[copy] = people[photos[index]]
+    findings = _findings(faces.model, people, scratch)
     found = {y for x in findings if x.kind == "duplicate-photo" for y in (x.photo, Path(x.other))}
     counts = ([title, str(len(found & copies.keys()))] for title, copies in made.items())
     return [["A JPEG of quality 60", f"Found, of {_COPIES}"], *counts]

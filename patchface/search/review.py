@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from patchface.search.findings import Kind
 from patchface.search.identities import Identities, find_identities, members, recurrences
@@ -84,8 +87,8 @@ class Review:
     def _is_main(self, identities: np.ndarray) -> np.ndarray:
         return self._main[self._all.people[identities]] == identities
 
-    def _wrong_labels(self) -> Iterator[Doubt]:
-        """Faces that stray from their person's, or that are clearly nearer to another's."""
+    def _wrong_labels(self) -> list[Doubt]:
+        """Faces that stray from their person's or are clearly nearer to another's, surest first."""
         stage, own = self._matcher.stage, self._main[self._people]
         is_in, sizes = own == self._of, self._all.sizes[own]
         totals = np.concatenate(
@@ -102,16 +105,16 @@ class Review:
         mains = np.unique(own)
         threshold = self._matcher.threshold(_SAME["false_matches"], len(mains))
         weak = np.flatnonzero(~is_in | is_alone | (scores < stage.thresholds.threshold))
-        likeness = self._likeness(weak, mains)
+        likeness, found = self._likeness(weak, mains), []
         for face in weak.tolist():
-            like, like_score = likeness.get(face, (None, -np.inf))
+            like, like_score = likeness.get(face, (None, stage.thresholds.threshold))
             if is_in[face] and (like is None or len(like) == 1 or like_score < threshold):
                 continue
             rightly = self._faces[own[face]]
-            score = like_score if is_alone[face] else scores[face]
-            yield Doubt(
-                "wrong-label", np.array([face]), float(score), like, rightly[rightly != face]
-            )
+            score = like_score if is_alone[face] else float(scores[face])
+            doubt = Doubt("wrong-label", np.array([face]), score, like, rightly[rightly != face])
+            found.append((score - like_score, doubt))
+        return [doubt for _, doubt in sorted(found, key=itemgetter(0))]
 
     def _likeness(
         self, faces: np.ndarray, mains: np.ndarray
@@ -142,7 +145,7 @@ class Review:
                 seen.add(smaller)
 
     def _duplicate_photos(self, are_copies: Copies, is_out: np.ndarray) -> Iterator[Doubt]:
-        """The later copy is the doubtful one, unless the earlier is left out anyway."""
+        """Of all the copies of a photo, the first is kept that is not left out anyway."""
         stage = self._matcher.stage
         least = stage.to_product(float(self._matcher.tail.genuine[_COPY_PERCENTILE]))
         later, earlier, products = nearest(
@@ -153,11 +156,14 @@ class Review:
             above=least,
             earlier=True,
         ).pairs()
-        copies = np.flatnonzero(are_copies(later, earlier))
-        for pair in copies[np.unique(later[copies], return_index=True)[1]]:
-            copy, original = later[pair : pair + 1], earlier[pair : pair + 1]
-            if is_out[original[0]] and not is_out[copy[0]]:
-                copy, original = original, copy
-            yield Doubt(
-                "duplicate-photo", copy, float(stage.from_products(products[pair])), original
-            )
+        is_copy, count = are_copies(later, earlier), len(is_out)
+        ends, best = (later[is_copy], earlier[is_copy]), np.full(count, -np.inf)
+        for end in ends:
+            np.maximum.at(best, end, products[is_copy])
+        photo = connected_components(coo_array((is_copy[is_copy], ends), (count, count)))[1]
+        order = np.argsort(is_out, kind="stable")
+        kept = order[np.unique(photo[order], return_index=True)[1]][photo]
+        copies = np.flatnonzero(kept != np.arange(count))
+        for copy in copies[np.argsort(-best[copies], kind="stable")]:
+            score = float(stage.from_products(best[copy]))
+            yield Doubt("duplicate-photo", np.array([copy]), score, np.array([kept[copy]]))

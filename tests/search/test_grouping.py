@@ -57,6 +57,17 @@ def test_each_planted_fault_is_found_and_nothing_else(matcher):
     assert len(doubts) == 7 and len(copies) > 1
 
 
+def test_one_of_many_copies_is_kept_though_the_first_has_a_wrong_label(matcher):
+    faces = good(7, 80, 8, noise=0.45)
+    features = faces.features
+    features[[0, 9, 10, 11, 12]] = features[8]
+    doubts = review(matcher, features, faces.groups).doubts(
+        lambda a, b: (features[a] == features[b]).all(axis=1)
+    )
+    copies = {face: x.like.item() for (face,), x in found(doubts, "duplicate-photo").items()}
+    assert copies == dict.fromkeys([0, 9, 10, 11, 12], 8)
+
+
 def test_of_two_photos_that_disagree_the_one_of_a_known_person_is_wrong(matcher):
     faces = good(7, 30, 4, noise=0.45)
     for mistaken in (0, 8):  # before and after the person's own photo
