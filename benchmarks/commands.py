@@ -134,7 +134,7 @@ def _searches(model: Path, listed: Path, folder: Path, count: int, out: Path) ->
         ["gallery", "add", out / "x", listed, "--model", model],
         partial(patchface.enrol, out / "x", listed, model=model),
     )
-    (out / "x").rename(gallery)
+    (out / "x").rename(gallery)  # that case has run by now
     for words, function, given, written in (
         (["identify", gallery], partial(patchface.identify, gallery), folder, table),
         (["cluster", model], partial(patchface.cluster, model), folder, table),
