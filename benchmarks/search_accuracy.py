@@ -100,7 +100,7 @@ def _identification(faces: Faces, protocol: Blufr, scratch: Path) -> Table:
         strangers = ~np.isin(truth, faces.people[split.gallery])
         named, right = names != "", names == truth
         counts = strangers, strangers & named, members, right, members & named & ~right
-        return [*map(np.sum, counts), len(enrolled) - added, gallery.threshold]
+        return [*(x.sum() for x in counts), len(enrolled) - added, gallery.threshold]
 
     titles = ["Strangers named", "In the worst trial", "Members named rightly", "Wrongly"]
     rows = [["People enrolled", *titles, "Photos not enrolled", "Threshold"]]
@@ -115,8 +115,8 @@ def _identification(faces: Faces, protocol: Blufr, scratch: Path) -> Table:
             ]
         ).mean(axis=1)
         strangers, named, members, right, wrong, refused, threshold = trials.T
-        shares = named.sum() / strangers.sum(), (named / strangers).max()
-        shares += right.sum() / members.sum(), wrong.sum() / members.sum(), refused.mean() / size
+        shares = [named.sum() / strangers.sum(), (named / strangers).max()]
+        shares += [right.sum() / members.sum(), wrong.sum() / members.sum(), refused.mean() / size]
         rows.append([f"{size:,}", *(f"{x:.2%}" for x in shares), f"{threshold.mean():.3f}"])
     return rows
 

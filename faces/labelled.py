@@ -12,6 +12,7 @@ from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, is_alig
 from patchface.faces.datasets.listing import ListedPhoto, Skipped, list_photos, summarised
 from patchface.faces.datasets.recordio import find_records
 from patchface.faces.reader import FaceFinder, Photo, stored_photos
+from patchface.files import StrPath
 from patchface.files.cache import digest
 from patchface.files.errors import InputError
 from patchface.files.naming import command
@@ -73,15 +74,17 @@ def labelled_photos(data: Path, finder: FaceFinder) -> LabelledPhotos:
     return LabelledPhotos.listed(listed, finder)
 
 
-def list_faces(data: Path) -> tuple[list[ListedPhoto], list[Skipped]]:
+def list_faces(
+    data: Path, images: StrPath | None = None
+) -> tuple[list[ListedPhoto], list[Skipped]]:
     """As `list_photos`, for work on files: it takes an aligned set, and no RecordIO."""
-    if is_aligned_set(data):
+    if is_aligned_set(data) and not images:
         aligned = read_set(data)
         aligned.require(aligned.template, "this")
         return [ListedPhoto(data / x.file, x.file, x.person) for x in aligned.faces()], []
     if find_records(data):
         raise InputError(f"Make an aligned set of {data} first, with {command('prepare')}.")
-    return list_photos(data)
+    return list_photos(data, images=Path(images) if images else None)
 
 
 def listed_photos(listed: Sequence[ListedPhoto], finder: FaceFinder) -> list[Photo]:

@@ -157,7 +157,7 @@ def enclosing_sets(photos: Sequence[Path]) -> dict[Path, AlignedSet]:
 
 
 def with_splits(
-    blank: AlignedSet, faces: Sequence[StoredFace], hold_out: int | None
+    blank: AlignedSet, faces: Sequence[StoredFace], hold_out: int | set[str] | None
 ) -> tuple[AlignedSet, list[StoredFace]]:
     """The finished set of these faces, and the faces with their splits."""
     splits = _splits(faces, hold_out)
@@ -174,18 +174,22 @@ def with_splits(
     return finished, faces
 
 
-def _splits(faces: Sequence[StoredFace], hold_out: int | None) -> list[Split]:
+def _splits(faces: Sequence[StoredFace], hold_out: int | set[str] | None) -> list[Split]:
     """Hold whole people out for verification, and a few photos of the rest for Caffe's test phase.
 
-    People are ranked by a digest of their name, so the choice is arbitrary but repeatable.
+    Unless they are named, people are ranked by a digest, so the choice is arbitrary but repeatable.
     """
     photos = Counter(face.person for face in faces)
     pairable = sorted((person for person, count in photos.items() if count > 1), key=digest)
     if hold_out is None:
         tenth = min(max(len(photos) // 10, MIN_HELD_OUT), _MAX_HELD_OUT, len(pairable) // 2)
         hold_out = tenth if tenth >= MIN_HELD_OUT else 0
-    check_hold_out(hold_out, photos)
-    held_out, rest = set(pairable[:hold_out]), pairable[hold_out:]
+    if isinstance(hold_out, set):
+        held_out = hold_out
+    else:
+        check_hold_out(hold_out, photos)
+        held_out = set(pairable[:hold_out])
+    rest = [person for person in pairable if person not in held_out]
     wanted = min(max(sum(photos[person] for person in rest) // 20, 1), _MAX_VALIDATION)
     last_face = {face.person: face for face in faces}
     validation = {last_face[p].file for p in sorted(rest, key=lambda p: -photos[p])[:wanted]}

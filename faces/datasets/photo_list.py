@@ -1,5 +1,6 @@
 """Lists of photos and their people, as users write them and as data sets ship them."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -46,12 +47,17 @@ def read_photo_list(path: Path) -> tuple[Table, Iterator[Entry]]:
 
 
 def as_listed(photo: Path, folder: Path) -> str:
-    """How a list in this folder must name a photo: from there if it is below, or else in full."""
-    whole, folder = photo.absolute(), folder.absolute()
+    """How a list in this folder must name a photo.
+
+    A relative path stays relative, so that a project can be moved along with its lists.
+    """
+    whole = photo.absolute()
     if ".." in whole.parts:  # a list's reader would not follow a link before going up
         whole = whole.parent.resolve() / whole.name
-    is_below = not photo.is_absolute() and whole.is_relative_to(folder)
-    return (whole.relative_to(folder) if is_below else whole).as_posix()
+    if photo.is_absolute() or (folder.is_absolute() and not whole.is_relative_to(folder)):
+        return whole.as_posix()
+    name = Path(os.path.relpath(whole, folder.resolve())).as_posix()
+    return f"./{name}" if name[0] in " #" else name
 
 
 def _is_record(cells: list[str]) -> bool:
@@ -121,11 +127,17 @@ def _box(table: Table, row: Row) -> Rectangle | None:
 
 def _numbers_among_names(table: Table, column: int) -> set[str]:
     """Of the groups that `cluster` numbered, those that are left once others have been named."""
-    if table.header[column : column + 1] != ["group"] or not _has_boxes(table):
+    is_renamed = table.header[:-1] == ["photo", *BOX_COLUMNS]
+    if not (is_renamed or (table.header[column : column + 1] == ["group"] and _has_boxes(table))):
         return set()
-    groups = {cell for row in table.records for cell in row.cells[column : column + 1]} - _BLANKS
-    numbers = {group for group in groups if re.fullmatch(_WHOLE, group)}
-    return numbers if numbers != groups else set()
+    numbers, names = _numbers_and_names(table, column)
+    return numbers if names else set()
+
+
+def _numbers_and_names(table: Table, column: int) -> tuple[set[str], set[str]]:
+    cells = {cell for row in table.records for cell in row.cells[column : column + 1]} - _BLANKS
+    numbers = {cell for cell in cells if re.fullmatch(_WHOLE, cell)}
+    return numbers, cells - numbers
 
 
 def _person_column(table: Table, photo_at: int) -> tuple[int, bool]:
@@ -141,9 +153,13 @@ def _person_column(table: Table, photo_at: int) -> tuple[int, bool]:
     if len(named := [n for n in named if header[n] == "person"] or named) == 1:
         return named[0], True
     if not named and _has_boxes(table):
-        for heading in ("name", "group"):
-            if heading in table.header:
-                return table.header.index(heading), True
+        if "name" in table.header:
+            return table.header.index("name"), True
+        if "group" in table.header:
+            group, *box = map(table.header.index, ("group", *BOX_COLUMNS))
+            # Beside groups that are still numbered, another column may hold their names.
+            if filled.keys() <= {group, *box} or _numbers_and_names(table, group)[1]:
+                return group, True
     if not photo_at and not is_header and has_label_then_landmarks(table):
         return 1, False
     column, row = [*filled.items()][-1] if filled else (photo_at, table.records[0])

@@ -13,9 +13,6 @@ _benchmark = groups.taking(groups.scoring, groups.reporting, groups.reading, gro
 _LfwImages = Annotated[
     Path | None, Option(metavar="DIR", help="LFW's photos. By default they are downloaded.")
 ]
-_ListImages = Annotated[
-    Path | None, Option(metavar="DIR", help="Where the photos are. By default, by the list.")
-]
 
 
 @_benchmark
@@ -71,7 +68,7 @@ def pairs(
         ),
     ],
     out: o.OutFolder,
-    images: _ListImages = None,
+    images: o.ListImages = None,
     **options: Any,
 ) -> None:
     """Your own pairs, an InsightFace .bin, CALFW, CPLFW or CFP."""
@@ -85,7 +82,7 @@ def people(
         Path, Argument(metavar="PEOPLE", help="A folder per person, a list, or an aligned set.")
     ],
     out: o.OutFolder,
-    images: _ListImages = None,
+    images: o.ListImages = None,
     group_by: Annotated[
         str | None, Option(metavar="COLUMN", help="The list's groups. By default, its `group`.")
     ] = None,

@@ -61,3 +61,8 @@ def corners(texts: list[str] | None) -> tuple[tuple[int, int], ...] | None:
     if any(len(point) != 2 for point in points):
         raise InputError("--patch takes a corner as X,Y, such as 27,50.")
     return tuple((x, y) for x, y in points) or None
+
+
+ListImages = Annotated[
+    Path | None, Option(metavar="DIR", help="Where a list's photos are. By default, by the list.")
+]

@@ -97,8 +97,11 @@ def audit(
             metavar="PEOPLE", help="A test set, whose people must be left out. May be repeated."
         ),
     ] = None,
+    images: o.ListImages = None,
     **options: Any,
 ) -> None:
     """Find wrong labels, duplicates, unusable photos and test people in a training set."""
-    result = patchface.audit(model, people, against=against or (), out=out, **options)
+    result = patchface.audit(
+        model, people, against=against or (), images=images, out=out, **options
+    )
     print(f"{out / 'report.html'}: {result}.")

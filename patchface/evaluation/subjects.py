@@ -10,7 +10,7 @@ import numpy as np
 from patchface.evaluation.copies import without_copies
 from patchface.evaluation.pair_lists import check_found
 from patchface.faces.datasets.aligned_set import is_aligned_set, read_set
-from patchface.faces.datasets.listing import ListedPhoto, list_photos, summarised
+from patchface.faces.datasets.listing import ListedPhoto, summarised
 from patchface.faces.labelled import LabelledPhotos, list_faces
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
@@ -35,7 +35,7 @@ def read_subjects(
     path: Path, model: Model, images: Path | None, group_by: str | None, *, all_people: bool
 ) -> Subjects:
     """Without copies, and in an order that follows from the photos and their people alone."""
-    listed, skipped = list_photos(path, images=images) if images else list_faces(path)
+    listed, skipped = list_faces(path, images)
     if path.is_file():
         check_found([x.path for x in listed], path, where_paths_start())
     notes = []

@@ -43,8 +43,13 @@ def cached_embeddings(
     for photo in photos:
         photo.check_template(network.preprocessing.template)
     path = cache_folder("embeddings") / f"faces-{_setup(network, runtime, mirror)}.sqlite"
-    records = remembered(path, list(map(photo_key, photos)), photos, compute)
-    return stacked(map(_unpacked, records, photos), len(photos))
+    keys = list(map(photo_key, photos))
+    features = stacked(map(_unpacked, remembered(path, keys, photos, compute), photos), len(photos))
+    # Of equal files, only one was tried.
+    failures = {key: x.failure for key, x in zip(keys, photos, strict=True) if x.failure}
+    for key, photo in zip(keys, photos, strict=True):
+        photo.failure = failures.get(key, "")
+    return features
 
 
 def usable_embeddings(

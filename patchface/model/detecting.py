@@ -22,7 +22,7 @@ class Detections:
     skipped: list[str]
     """The photos that could not be read."""
 
-    def save(self, path: Path) -> None:
+    def save(self, path: StrPath) -> None:
         rows = (
             (photo, face, [round(face.score, 3), *face.landmarks.round(1).ravel().tolist()])
             for photo, faces in self.faces.items()
@@ -60,5 +60,5 @@ def detect(
 
     detections = Detections(job.each("Detecting", search, thread_count(threads)), job.skipped)
     if out is not None:
-        detections.save(Path(out))
+        detections.save(out)
     return detections

@@ -2,13 +2,15 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from patchface.faces.datasets.folders import DRAWN, gather_photos
+from patchface.faces.datasets.folders import DRAWN, gather_photos, has_photo_suffix
 from patchface.faces.datasets.photo_list import BOX_COLUMNS, as_listed
 from patchface.faces.drawing import drawn
 from patchface.faces.face import Face
@@ -43,6 +45,11 @@ def check_ending(path: StrPath | None, ending: str, name: str = "out") -> None:
 class PhotoJob:
     def __init__(self, photos: Paths, *, out: StrPath | None, draw: StrPath | None) -> None:
         check_ending(out, ".csv")
+        if out is not None and _is_users_list(Path(out)):
+            raise InputError(
+                f"{out} is a list of photos, and the names in it would be lost. Name another "
+                f"{argument('out')}."
+            )
         self._given = as_paths(photos)
         paths, unread = gather_photos(self._given)
         self.paths = list(dict.fromkeys(paths))
@@ -86,14 +93,27 @@ class PhotoJob:
 
 
 def write_faces(
-    path: Path, columns: Sequence[str], rows: Iterable[tuple[str, Face, Sequence[object]]]
+    out: StrPath, columns: Sequence[str], rows: Iterable[tuple[str, Face, Sequence[object]]]
 ) -> None:
     """A row for each face: its photo, its box, and the cells under these further columns."""
+    path = Path(out)
     cells = (
         [as_listed(Path(photo), path.parent), *(round(float(x), 1) for x in face.box), *rest]
         for photo, face, rest in rows
     )
     write_csv(path, ["photo", *BOX_COLUMNS, *columns], cells)
+
+
+def _is_users_list(path: Path) -> bool:
+    """Whether it names photos, and is not a table as `write_faces` left it."""
+    lines = path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
+    start = ",".join(["photo", *BOX_COLUMNS])
+    if lines[:1] == [f"{start},group"]:
+        groups = [group for group, _ in groupby(x.rpartition(",")[2] for x in lines[1:])]
+        return groups != [str(n + 1) for n in range(len(groups))]
+    if lines and lines[0].startswith((f"{start},score,", f"{start},person,score")):
+        return False
+    return any(has_photo_suffix(word) for line in lines for word in re.split(r'[\s,;|"]', line))
 
 
 def _drawings(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:

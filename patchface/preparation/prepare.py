@@ -139,7 +139,11 @@ class Preparation:
                 skipped += [x for x in results if isinstance(x, Skipped)]
                 if not found:
                     raise InputError(f"No face could be aligned. {'; '.join(summarised(skipped))}.")
-                faces, found = sets.with_splits(faces, found, hold_out)
+                if job.parent and hold_out is None:
+                    unseen = {face.person for face in job.parent.held_out()}
+                    faces, found = sets.with_splits(faces, found, unseen)
+                else:
+                    faces, found = sets.with_splits(faces, found, hold_out)
                 yield faces
                 update.commit(faces, found, skipped)
         _announce(faces, skipped)

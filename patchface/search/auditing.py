@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack, get_args
 
+from patchface.faces.datasets.folders import has_photo_suffix
 from patchface.faces.datasets.listing import ListedPhoto, summarised
 from patchface.faces.datasets.photo_list import BOX_COLUMNS, as_listed
 from patchface.faces.labelled import list_faces
@@ -28,6 +29,7 @@ from patchface.search.reviewed_set import ReviewedSet
 log = logging.getLogger(__name__)
 
 _FINDINGS, _CLEAN = "findings.csv", "clean.csv"
+_HEADER = "kind", "photo", "person", "other", "score"
 _WEAK = (
     "{} rejects a quarter of genuine pairs or more at 0.1% false accepts, so it will doubt many "
     "sound photos. Audit with a better model, such as sface."
@@ -41,18 +43,24 @@ class Audit:
     clean: list[ListedPhoto]
     """The photos that no finding doubts."""
 
-    def save(self, folder: Path) -> None:
+    def save(self, out: StrPath) -> None:
+        folder = Path(out)
+
         def cells(finding: Finding) -> list[object]:
             other, score = finding.other, "" if finding.score is None else round(finding.score, 4)
             if finding.kind == "duplicate-photo":
                 other = as_listed(Path(other), folder)
             return [finding.kind, as_listed(finding.photo, folder), finding.person, other, score]
 
-        header = ["kind", "photo", "person", "other", "score"]
-        write_csv(folder / _FINDINGS, header, map(cells, self.findings))
+        write_csv(folder / _FINDINGS, _HEADER, map(cells, self.findings))
         boxes = BOX_COLUMNS if any(entry.box for entry in self.clean) else ()
-        rows = ([as_listed(x.path, folder), x.person, *(x.box or ())] for x in self.clean)
-        write_csv(folder / _CLEAN, ["photo", "person", *boxes], rows)
+        others = _other_columns(self.clean)
+        rows = (
+            [as_listed(x.path, folder), x.person, *(x.box or [""] * len(boxes))]
+            + [x.cells.get(heading, "") for heading in others]
+            for x in self.clean
+        )
+        write_csv(folder / _CLEAN, ["photo", "person", *boxes, *others], rows)
 
     def __str__(self) -> str:
         counts = Counter(finding.kind for finding in self.findings)
@@ -65,6 +73,7 @@ def audit(
     people: StrPath,
     *,
     against: Paths = (),
+    images: StrPath | None = None,
     out: StrPath | None = None,
     runtime: Runtime | None = None,
     **face_options: Unpack[FaceOptions],
@@ -72,7 +81,7 @@ def audit(
     """Check a folder per person, a list or an aligned set, and look for its people in the test
     sets `against`. The folder `out` gets findings.csv, clean.csv and report.html.
 
-    `landmarks` and `aligned` describe `people` alone.
+    `landmarks`, `aligned` and `images`, where a list's photos are, describe `people` alone.
     """
     loaded = load(model, face="main", runtime=runtime, **face_options)
     matcher, sources = Matcher(loaded), [Path(people), *as_paths(against)]
@@ -82,7 +91,7 @@ def audit(
     if matcher.tail.genuine[25] < matcher.tail.threshold(1e-3):
         notes.append(_WEAK.format(loaded.label))
         log.warning("%s", notes[-1])
-    listings = [list_faces(source) for source in sources]
+    listings = [list_faces(sources[0], images), *map(list_faces, sources[1:])]
     own = ReviewedSet(sources[0], *listings[0], loaded, matcher)
     cases = [*(_case(doubt, own, own) for doubt in own.doubts()), *_unusable(own)]
     plain = replace(loaded, finder=replace(loaded.finder, landmarks=None, aligned=False))
@@ -96,9 +105,20 @@ def audit(
     result = Audit([case.finding for case in cases], len(own.listed), clean)
     if out is not None:
         with working_in(Path(out)):
-            result.save(Path(out))
+            result.save(out)
             write_pages(Path(out), cases, _summary(result, own, sources[1:]), notes, loaded)
     return result
+
+
+def _other_columns(listed: Sequence[ListedPhoto]) -> list[str]:
+    """The headings of a list's own, such as its groups, which the clean list keeps."""
+    headings = dict.fromkeys(
+        heading
+        for x in listed
+        for heading, cell in x.cells.items()
+        if cell and cell != x.person and not has_photo_suffix(cell)
+    )
+    return [x for x in headings if x not in ("", "photo", "person", *BOX_COLUMNS)]
 
 
 def _case(doubt: Doubt, own: ReviewedSet, others: ReviewedSet) -> Case:
@@ -138,5 +158,6 @@ def _check_destination(out: Path, sources: Sequence[Path]) -> None:
             or source.resolve() == out.resolve() / _CLEAN
         ):
             raise InputError(f"That would change {source}. Name an {argument('out')} outside it.")
-    if not (is_vacant(out) or (out / _FINDINGS).is_file()):
+    start = (out / _FINDINGS).read_bytes()[:8] if (out / _FINDINGS).is_file() else b""
+    if not (is_vacant(out) or b"kind" in start):
         raise InputError(f"{out} holds other files. Name an empty {argument('out')}.")

@@ -1,12 +1,9 @@
 """`patchface cluster`: the faces in some photos, grouped by person."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple, Unpack
 
-from patchface.faces.datasets.photo_list import read_photo_list
 from patchface.faces.face import Face
 from patchface.faces.reader import FaceOptions
 from patchface.files import StrPath
@@ -33,7 +30,7 @@ class Clusters:
     skipped: list[str]
     """The photos that could not be read."""
 
-    def save(self, path: Path) -> None:
+    def save(self, path: StrPath) -> None:
         rows = ((*x, [number]) for number, group in enumerate(self.groups, 1) for x in group)
         write_faces(path, ["group"], rows)
 
@@ -62,10 +59,6 @@ def cluster(
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"{argument('threshold')} must be a number.")
     job = PhotoJob(photos, out=out, draw=draw)
-    if out is not None and _has_names(Path(out)):
-        raise InputError(
-            f"{out} has names in it, which would be lost. Name another {argument('out')}."
-        )
     loaded = load(model, runtime=runtime, **face_options)
     matcher, cores = Matcher(loaded), loaded.runtime.cores
     seen = sight(loaded, job)
@@ -78,16 +71,7 @@ def cluster(
         groups[number - 1].append(member)
     clusters = Clusters(groups, threshold, job.skipped)
     if out is not None:
-        clusters.save(Path(out))
+        clusters.save(out)
     if draw is not None:
         seen.draw(job, list(map(str, numbers)), cores)
     return clusters
-
-
-def _has_names(path: Path) -> bool:
-    """Whether it is a list into which somebody has typed names."""
-    with suppress(InputError, OSError):
-        table, entries = read_photo_list(path)
-        is_renamed = table.header[-1:] != ["group"]
-        return any(x.person and (is_renamed or not x.person.isdecimal()) for x in entries)
-    return False

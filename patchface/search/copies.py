@@ -39,13 +39,13 @@ def are_copies(
 def correlation(a: np.ndarray, b: np.ndarray) -> float:
     """With one fitted onto the other, since a copy's landmarks are never quite the same."""
     inner, best = b[_SLACK:-_SLACK, _SLACK:-_SLACK], 0.0
+    everywhere = np.ones(a.shape, np.uint8)
     for view in (inner.copy(), inner[:, ::-1].copy()):
         x, y = cv2.minMaxLoc(cv2.matchTemplate(a, view, cv2.TM_CCOEFF_NORMED))[3]
         start = np.array([[1, 0, x], [0, 1, y]], np.float32)
         with suppress(cv2.error):  # unlike pictures do not converge
-            best = max(
-                best, cv2.findTransformECC(view, a, start, cv2.MOTION_AFFINE, _STEPS, None, 1)[0]
-            )
+            fit = cv2.findTransformECC(view, a, start, cv2.MOTION_AFFINE, _STEPS, everywhere, 1)
+            best = max(best, fit[0])
     return best
 
 

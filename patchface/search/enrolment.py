@@ -2,10 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import closing
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Unpack
 
@@ -15,7 +14,7 @@ from patchface.faces.datasets.listing import ListedPhoto, Skipped, summarised
 from patchface.faces.detection import Choice
 from patchface.faces.labelled import list_faces, listed_photos
 from patchface.faces.reader import FaceOptions, Photo
-from patchface.files import StrPath
+from patchface.files import StrPath, cache
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.files.parallel import in_order
@@ -25,11 +24,12 @@ from patchface.inference.runtime import Runtime
 from patchface.model.photo_job import check_ending
 from patchface.search import gallery_file
 from patchface.search.gallery import Gallery, open_gallery, stored_name
-from patchface.search.matching import POOR
+from patchface.search.matching import POOR, Matcher
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COMMITS = 1.0
+_TAKEN = "it is enrolled as {} already"
 
 _Wanted = dict[bytes, tuple[ListedPhoto, Photo]]
 """By the digest of each face's photo and box."""
@@ -73,7 +73,8 @@ def enrol(
         for line in summarised(refused):
             log.warning("Skipped %s.", line)
         wanted, known = _new_faces(opened, listed, refused)
-        added = _add(opened, wanted, refused) if wanted else 0
+        added, again = _add(opened, wanted, refused) if wanted else (0, 0)
+    known += again
     if skipped is not None:
         write_csv(Path(skipped), ["photo", "reason"], [(x.name, x.reason) for x in refused])
     if not added + known:
@@ -106,6 +107,7 @@ def _new_faces(
     if gallery_file.is_begun(gallery.path):
         with gallery_file.reading(gallery.path) as snapshot:
             owners = {digest: snapshot.person_in(digest) for digest in digests}
+            _check_groups(listed, snapshot.people().keys() - set(owners.values()))
     claims: dict[bytes, set[str]] = {}
     for entry, digest in zip(listed, digests, strict=True):
         claims.setdefault(digest, set()).add(stored_name(entry.person))
@@ -116,7 +118,7 @@ def _new_faces(
         if owner == person:
             known += 1
         elif owner:
-            _refuse(entry, f"it is enrolled as {owner} already", refused)
+            _refuse(entry, _TAKEN.format(owner), refused)
         elif rivals := claims[digest] - {person}:
             _refuse(entry, f"the same photo is given for {min(rivals)}", refused)
         elif digest in wanted:
@@ -126,19 +128,54 @@ def _new_faces(
     return wanted, known
 
 
-def _add(gallery: Gallery, wanted: _Wanted, refused: list[Skipped]) -> int:
-    """Not through the cache of embeddings, which would keep people who are later removed."""
-    model, photos, added = gallery.model, [photo for _, photo in wanted.values()], 0
+def _check_groups(listed: Sequence[ListedPhoto], others: Set[str]) -> None:
+    """`cluster` numbers each folder's groups from 1, so two lists' numbers are not one person's."""
+    for entry in listed:
+        is_group = entry.box and entry.cells.get("group") == entry.person
+        if is_group and entry.person.isdecimal() and entry.person in others:
+            raise InputError(
+                f"The gallery has a person {entry.person} already, from other photos than this "
+                "list's group of that number. Give the groups names, in a column headed 'person'."
+            )
+
+
+def _add(gallery: Gallery, wanted: _Wanted, refused: list[Skipped]) -> tuple[int, int]:
+    """The numbers of faces that were added, and that were there under another box.
+
+    Not through the cache of embeddings, which would keep people who are later removed.
+    """
+    model, photos, added, known = gallery.model, [photo for _, photo in wanted.values()], 0, 0
     with closing(embedded_rows(model.networks, photos, model.runtime, mirror=model.mirror)) as rows:
         for batch in _batches(wanted, rows):
+            for digest, owner in _owners(gallery, batch).items():
+                del batch[digest]
+                if owner == stored_name(wanted[digest][0].person):
+                    known += 1
+                else:
+                    _refuse(wanted[digest][0], _TAKEN.format(owner), refused)
             entries = [wanted[digest][0] for digest in batch]
-            embeddings = np.array([*batch.values()])
+            embeddings = np.reshape([*batch.values()], (len(batch), model.scorers[-1].width))
             is_good = gallery.add([x.person for x in entries], embeddings, list(batch))
             added += int(is_good.sum())
             for index in np.flatnonzero(~is_good):
                 _refuse(entries[index], POOR, refused)
     refused += [Skipped(x.name, photo.failure) for x, photo in wanted.values() if photo.failure]
-    return added
+    return added, known
+
+
+def _owners(gallery: Gallery, batch: dict[bytes, np.ndarray]) -> dict[bytes, str]:
+    """The people as whom any of these faces is enrolled: from the same photo, and as alike as
+    the median genuine pair."""
+    owners, matcher = dict[bytes, str](), Matcher(gallery.model)
+    if gallery_file.is_begun(gallery.path):
+        with gallery_file.reading(gallery.path) as snapshot:
+            for digest, row in batch.items():
+                people, others = snapshot.faces(snapshot.in_photo(digest))
+                if people:
+                    scores = matcher.scores(np.broadcast_to(row, others.shape), others)
+                    if scores.max() >= matcher.tail.genuine[50]:
+                        owners[digest] = people[scores.argmax()]
+    return owners
 
 
 def _batches(digests: Iterable[bytes], rows: Rows) -> Iterator[dict[bytes, np.ndarray]]:
@@ -154,7 +191,8 @@ def _batches(digests: Iterable[bytes], rows: Rows) -> Iterator[dict[bytes, np.nd
 
 
 def _digest(photo: Photo) -> bytes:
-    return sha256(photo.face_digest.encode(errors="backslashreplace")).digest()[:16]
+    box = bytes.fromhex(cache.digest(photo.region))[:8] if photo.region else b""
+    return bytes.fromhex(cache.digest(photo.content_digest))[:16] + box
 
 
 def _refuse(entry: ListedPhoto, reason: str, refused: list[Skipped]) -> None:

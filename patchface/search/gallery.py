@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,7 +83,8 @@ class Gallery:
         Return which were good enough. A face whose digest the gallery has is not added again.
         """
         rows = self.model.checked(embeddings)
-        names = [people] * len(rows) if isinstance(people, str) else list(people)
+        is_one = isinstance(people, str) or not isinstance(people, Iterable)
+        names = [people] * len(rows) if is_one else list(people)
         if len(names) != len(rows):
             raise InputError(f"There are {len(names)} names for {len(rows)} embeddings.")
         digests: Sequence[bytes | None] = [None] * len(rows)
@@ -154,6 +155,8 @@ def open_gallery(
     if not 0 < strangers < 1:
         raise InputError(f"{argument('strangers')} is a fraction, such as 0.01 for 1%.")
     path, runtime, stored = Path(gallery), runtime or Runtime(), None
+    if path.suffix.lower() == ".csv":
+        raise InputError(f"{path} is named as a table. Name the gallery first, as in x.gallery.")
     if gallery_file.is_begun(path):
         with gallery_file.reading(path) as snapshot:
             stored = snapshot.origin
@@ -169,11 +172,11 @@ def open_gallery(
     return opened
 
 
-def stored_name(person: str) -> str:
+def stored_name(person: object) -> str:
     """A name as a gallery spells it, however its accents and spaces were encoded."""
     name = " ".join(composed(person).split()) if isinstance(person, str) else ""
     if not name:
-        raise InputError(f"{person!r} is not a name.")
+        raise InputError(f"{person!r} is not a name, as text.")
     return name.encode(errors="backslashreplace").decode()
 
 

@@ -62,6 +62,7 @@ class Origin:
 class Enrolled(NamedTuple):
     person: str
     photo_digest: bytes | None
+    """16 bytes for the photo, and 8 more for its box if it has one."""
     embedding: np.ndarray
 
 
@@ -82,6 +83,12 @@ class Snapshot:
     def person_in(self, photo_digest: bytes) -> str | None:
         query = "SELECT person FROM faces WHERE photo_digest = ?"
         return next((x for (x,) in self._database.execute(query, (photo_digest,))), None)
+
+    def in_photo(self, photo_digest: bytes) -> np.ndarray:
+        """The ids of the faces from this one's photo, whatever their boxes."""
+        query, photo = "SELECT id FROM faces WHERE photo_digest BETWEEN ? AND ?", photo_digest[:16]
+        rows = self._database.execute(query, (photo, photo + b"\xff" * 16)).fetchall()
+        return np.array(rows, int).ravel()
 
     def blocks(self) -> Iterator[tuple[Sequence[int], np.ndarray]]:
         """The ids and embeddings of all faces."""

@@ -7,8 +7,10 @@ from patchface.search.matching import Matcher, sides
 from patchface.search.neighbours import nearest
 
 _FALSE_MATCHES = 0.2
-"""The share of faces that may have some stranger's above the default threshold. Far fewer join that
-stranger, since a face is usually nearer to its own group, and must match all of the other."""
+"""The share of faces that may have some stranger's above the default threshold. Far fewer join a
+stranger's group, since a face is usually nearer to its own, and must match all of the other."""
+_FALSE_PAIRS = 0.1
+"""Of the groups of two, which rest on one score alone."""
 
 
 def default_threshold(matcher: Matcher, faces: int) -> float:
@@ -27,6 +29,8 @@ def group_faces(
     left, right = sides(stage, features, sound)
     found = average_linkage(left, right, stage.to_product(threshold), threads)
     groups[sound] = sound[found]
+    parted = _chance_pairs(matcher, features, groups, threshold)
+    groups[parted] = parted
     sizes = np.bincount(groups, minlength=len(groups))
 
     lone, leaders = np.flatnonzero(sizes[groups] == 1), np.unique(found)
@@ -42,6 +46,26 @@ def group_faces(
         joins = matcher.accepts(features[faces], features[chosen], scores, needed)
         groups[faces[joins]] = groups[chosen[joins]]
     return _by_size(groups)
+
+
+def _chance_pairs(
+    matcher: Matcher, features: np.ndarray, groups: np.ndarray, threshold: float
+) -> np.ndarray:
+    """The second face of each group of two that does not stand out from chance.
+
+    Where most people appear once, most such groups would be strangers. Benjamini and Hochberg's
+    rule holds that to a share.
+    """
+    faces, sizes = np.arange(len(groups)), np.bincount(groups)[groups]
+    seconds, free = np.flatnonzero((sizes == 2) & (groups != faces)), int((sizes <= 2).sum())
+    scores = matcher.scores(features[seconds], features[groups[seconds]])
+    order = np.argsort(-scores)
+    lowered = threshold - default_threshold(matcher, len(groups))
+    for kept in range(len(order), 0, -1):
+        needed = matcher.threshold(_FALSE_PAIRS * 2 * kept / free, free) + lowered
+        if scores[order[kept - 1]] >= needed:
+            return seconds[order[kept:]]
+    return seconds
 
 
 def _allowance(matcher: Matcher, faces: int, sizes: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ class Identifications:
     skipped: list[str]
     """The photos that could not be read."""
 
-    def save(self, path: Path) -> None:
+    def save(self, path: StrPath) -> None:
         rows = (
             (photo, x.face, [x.person or "", "" if math.isnan(x.score) else round(x.score, 4)])
             for photo, matches in self.matches.items()
@@ -67,7 +67,7 @@ def identify(
         matches = [replace(match, face=face) for match, face in pairs]
     found = Identifications(seen.by_photo(matches), threshold, job.skipped)
     if out is not None:
-        found.save(Path(out))
+        found.save(out)
     if draw is not None:
         seen.draw(job, [match.person or "?" for match in matches], opened.model.runtime.cores)
     return found

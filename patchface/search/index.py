@@ -46,8 +46,7 @@ class Index:
         if not len(self):
             return [None] * len(probes), np.full(len(probes), np.nan)
         people, found = snapshot.faces(self._best_ids(snapshot, probes))
-        stage = self._matcher.stage
-        scores = stage.compare(stage.scorer.points(probes), stage.scorer.points(found))
+        scores = self._matcher.scores(probes, found)
         is_named = self._matcher.accepts(probes, found, scores, self.threshold)
         return [x if named else None for x, named in zip(people, is_named, strict=True)], scores
 

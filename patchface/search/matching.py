@@ -59,6 +59,10 @@ class Matcher:
         products = (left @ right.T)[np.tri(len(left), k=-1, dtype=bool)]
         return self.tail.shift(self.stage.from_products(products))
 
+    def scores(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Of (N, D) embeddings, row by row."""
+        return self.stage.compare(self.stage.scorer.points(a), self.stage.scorer.points(b))
+
     def accepts(
         self, a: np.ndarray, b: np.ndarray, scores: np.ndarray, threshold: np.ndarray | float
     ) -> np.ndarray:

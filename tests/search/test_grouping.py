@@ -1,6 +1,7 @@
 """Clustering and the audit's review, on made-up embeddings."""
 
 import numpy as np
+import pytest
 from embeddings import good, poor
 
 from patchface.search.grouping import default_threshold, group_faces
@@ -19,6 +20,12 @@ def test_people_are_found_largest_first_and_poor_strangers_stay_apart(matcher):
     triples = groups[:180].reshape(60, 3)
     assert (triples == triples[:, :1]).all(axis=1).mean() > 0.95 and len(set(triples[:, 0])) > 55
     assert len(set(groups[180:280])) > 95
+
+
+@pytest.mark.parametrize("matcher", ["cosine", "joint-bayesian"], indirect=True)
+def test_people_who_appear_once_are_not_paired_but_a_true_pair_among_them_is(matcher):
+    groups = grouped(matcher, np.vstack([good(5, 1, 2, 0.4).features, good(4, 400, 1).features]))
+    assert groups[0] == groups[1] and len(set(groups[2:])) >= 398
 
 
 def test_no_faces_and_one_face_are_grouped(matcher):

@@ -146,3 +146,34 @@ def test_the_audit_of_an_aligned_set_lists_its_faces_for_a_new_set(heads, tmp_pa
     assert (finding.kind, finding.photo.stem, finding.other) == ("wrong-label", "stray", "b")
     clean = patchface.prepare(tmp_path / "audit/clean.csv", tmp_path / "clean", hold_out=0)
     assert clean.template == faces.template and len([*clean.faces()]) == 6
+
+
+def test_a_clean_list_keeps_its_columns_moves_with_its_project_and_has_no_placeholder(
+    heads, tmp_path
+):
+    given = {"a/0.jpg": heads[0][0], "b/0.jpg": heads[1][0]}
+    save(tmp_path / "old/photos", given | dict.fromkeys(["a/x.jpg", "b/x.jpg"], heads[0][0] * 0))
+    lines = (f"{person}/{n}.jpg;{person};Cam {person}" for person in "ab" for n in "0x")
+    (tmp_path / "old/list.csv").write_text("\n".join(["File;Label;Camera", *lines]))
+    arguments = "audit", "sface", "list.csv", "--images", "photos", "--out", "audit"
+    assert "2 unusable" in cli(*arguments, cwd=tmp_path / "old").stdout
+    clean = (tmp_path / "old").rename(tmp_path / "new") / "audit/clean.csv"
+    assert [x["camera"] for x in rows(clean)] == ["Cam a", "Cam b"]
+    assert patchface.prepare(clean, tmp_path / "set", hold_out=0).people == 2
+
+
+def test_a_face_is_enrolled_once_whatever_its_box_and_numbers_are_nobodys_name(heads, tmp_path):
+    gallery, listed = tmp_path / "g", tmp_path / "groups.csv"
+    people = save(tmp_path / "people", {"a/0.jpg": heads[0][0], "b/0.jpg": heads[1][0]})
+    patchface.enrol(gallery, people, model="sface")
+    patchface.cluster("sface", people, out=listed)
+    listed.write_text(listed.read_text().replace(",1\n", ",a\n").replace(",2\n", ",c\n"))
+    result = patchface.enrol(gallery, listed)
+    assert (result.added, result.known) == (0, 1) and "as b already" in result.skipped[0].reason
+
+    for n in (2, 3):
+        folder = save(tmp_path / str(n), {"0.jpg": heads[n][0]})
+        patchface.cluster("sface", folder, out=tmp_path / f"{n}.csv")
+    assert [patchface.enrol(gallery, tmp_path / "2.csv").added for _ in range(2)] == [1, 0]
+    with pytest.raises(InputError, match="Give the groups names"):
+        patchface.enrol(gallery, tmp_path / "3.csv")
