@@ -104,7 +104,7 @@ class Review:
 
         mains = np.unique(own)
         threshold = self._matcher.threshold(_SAME["false_matches"], len(mains))
-        weak = np.flatnonzero(~is_in | is_alone | (scores < stage.thresholds.threshold))
+        weak = np.flatnonzero(is_alone | (scores < stage.thresholds.threshold))
         likeness, found = self._likeness(weak, mains), []
         for face in weak.tolist():
             like, like_score = likeness.get(face, (None, stage.thresholds.threshold))
