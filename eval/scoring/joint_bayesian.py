@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from patchface.eval.scoring.quadratic import Quadratic
 from patchface.files.errors import InputError
@@ -108,7 +108,7 @@ def _statistics(
         raise InputError("Joint Bayesian needs two people, and somebody with two photos.")
     size = features.shape[1]
     chunks = [slice(start, start + _ROWS) for start in range(0, len(features), _ROWS)]
-    averaging = sparse.csc_array((1 / counts[person], (person, np.arange(len(person)))))
+    averaging = scipy.sparse.csc_array((1 / counts[person], (person, np.arange(len(person)))))
     means, scatter = np.zeros((len(counts), size)), np.zeros((size, size))
     for chunk in chunks:
         present = np.unique(person[chunk])

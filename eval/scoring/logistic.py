@@ -1,8 +1,7 @@
 """Logistic regression from scores to a log-likelihood ratio."""
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
+import scipy
 
 _RIDGE = 1e-5
 
@@ -25,10 +24,12 @@ def fit_logistic(scores: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, floa
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         odds = design @ weights
         value = share @ (np.logaddexp(0, odds) - target * odds) + _RIDGE * weights @ weights / 2
-        return value, design.T @ (share * (expit(odds) - target)) + _RIDGE * weights
+        return value, design.T @ (share * (scipy.special.expit(odds) - target)) + _RIDGE * weights
 
     bounds = [(1e-3, None)] * scores.shape[1] + [(None, None)]
-    fit = minimize(loss, np.ones(len(bounds)), jac=True, bounds=bounds, method="L-BFGS-B")
+    fit = scipy.optimize.minimize(
+        loss, np.ones(len(bounds)), jac=True, bounds=bounds, method="L-BFGS-B"
+    )
     weights = fit.x[:-1] / spread
     return weights, float(fit.x[-1] - weights @ mean), float(fit.fun)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal, get_lapack_funcs
+import scipy
 
 KEPT_VARIANCE = 0.995
 
@@ -53,10 +53,10 @@ def _spectrum(symmetric: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.nda
     size = len(symmetric)
     if size == 1:
         return symmetric[0], lambda count: np.ones_like(symmetric)[:, :count]
-    reduce, restore = get_lapack_funcs(("sytrd", "ormqr"), (symmetric,))
+    reduce, restore = scipy.linalg.get_lapack_funcs(("sytrd", "ormqr"), (symmetric,))
     room = _LAPACK_BLOCK * (size + 2 * _LAPACK_BLOCK)
     reflectors, main, side, factors, _ = reduce(symmetric.T, lower=1, lwork=room, overwrite_a=1)
-    values, vectors = eigh_tridiagonal(main, side)
+    values, vectors = scipy.linalg.eigh_tridiagonal(main, side)
 
     def leading(count: int) -> np.ndarray:
         kept = np.ascontiguousarray(vectors[:, ::-1][:, :count])

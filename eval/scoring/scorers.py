@@ -106,7 +106,7 @@ class Scorer:
 
 def unit(features: np.ndarray) -> np.ndarray:
     """A zero embedding has no direction: it stays zero, and its cosine with everything is 0."""
-    lengths = np.linalg.norm(features, axis=1, keepdims=True)
+    lengths = np.sqrt(np.vecdot(features, features))[:, None]
     return features / np.where(lengths > 0, lengths, 1)
 
 

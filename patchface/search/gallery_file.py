@@ -21,7 +21,8 @@ FORMAT = 1
 
 _APPLICATION = int.from_bytes(b"pfGa")
 _FLOAT = np.dtype("<f4")
-_ROWS = 2048
+_ROWS = 512
+"""So many stay in the processor's cache while they are read."""
 _SECONDS_TO_WAIT = 300
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",

@@ -61,8 +61,9 @@ def identify(
     with open_gallery(
         gallery, model, strangers=strangers, runtime=runtime, **face_options
     ) as opened:
-        threshold = opened.threshold  # a request that cannot be met is refused before the work
-        seen = sight(opened.model, job)
+        # A request that cannot be met is refused before the work.
+        seen = sight(opened.model, job, first=lambda: opened.threshold)
+        threshold = opened.threshold
         pairs = zip(opened.search(seen.features), chain(*seen.faces.values()), strict=True)
         matches = [replace(match, face=face) for match, face in pairs]
     found = Identifications(seen.by_photo(matches), threshold, job.skipped)

@@ -1,6 +1,7 @@
 """Every face in some photos, with its embedding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -34,9 +35,13 @@ class Sightings:
         list(tracked("Drawing", work, len(own)))
 
 
-def sight(model: Model, job: PhotoJob) -> Sightings:
+def sight(model: Model, job: PhotoJob, first: Callable[[], object] = lambda: None) -> Sightings:
+    """`first` runs before any photo is read, while the networks load."""
     photos = dict(zip(job.paths, model.photos(job.paths), strict=True))
     with closing(Embedder(model.runtime, len(photos))) as embedder:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(embedder.width, model.networks)
+            first()
 
         def embed(path: Path) -> tuple[list[Face], np.ndarray]:
             return embedder.every_face(model.networks, photos.pop(path), mirror=model.mirror)
