@@ -4,7 +4,7 @@ import platform
 import re
 import tempfile
 from importlib import import_module
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +18,10 @@ from patchface.files.writing import write_file
 
 PAGE = Path(__file__).parent.parent / "docs/performance.md"
 
-_PARTS = ("inference", "photo", "cascade", "aligning", "scorers", "search", "commands", "training")
+_PARTS = (
+    *("inference", "photo", "cascade", "aligning", "scorers", "search", "commands"),
+    *("training", "feed"),
+)
 _LIBRARIES = ("openvino", "torch", "onnxruntime", "opencv-python-headless", "faiss-cpu")
 
 
@@ -52,7 +55,10 @@ def _machine() -> str:
     found = dict(re.findall(r"(.+?)\s*: (.*)", info.read_text())) if info.exists() else {}
     processor = found.get("model name", platform.processor())
     family = f" of family {found['cpu family']}" if "cpu family" in found else ""
-    libraries = ", ".join(f"{x.partition('-')[0]} {version(x)}" for x in _LIBRARIES)
+    installed = {x.name: x.version for x in distributions()}
+    libraries = ", ".join(
+        f"{x.partition('-')[0]} {installed[x]}" for x in _LIBRARIES if x in installed
+    )
     return f"{processor}{family}, {thread_count()} cores; {libraries}."
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
+from math import inf
 from pathlib import Path
 from statistics import harmonic_mean
 
@@ -10,6 +11,7 @@ import torch
 
 import patchface
 from benchmarks.bench import Bench, seconds
+from benchmarks.feed import BATCH, DRAWN_FACES, HOST_PLACES, NETS
 from benchmarks.gpu_peers import ceiling, ordinary_loop, steps_a_second
 from benchmarks.pages import Table
 from benchmarks.training import measure, set_for, timed_solver
@@ -30,21 +32,14 @@ from patchface.inference.network import Network
 from patchface.inference.runtime import Runtime
 from patchface.nets.solver import read_solver
 
-_BATCH, _PAPER_STEPS, _DRAWN_FACES = 128, 140_000, 3000
-_STEPS, _DISPLAY = 500, 20
-_ANY = float("inf")
-_PLACES = {
-    "On the card": Room(card=_ANY),
-    "In memory": Room(memory=_ANY),
-    "In a file": Room(disk=_ANY),
-    "Decoded each time": Room(),
-}
+_PAPER_STEPS, _STEPS, _DISPLAY = 140_000, 500, 20
+_PLACES = {"On the card": Room(card=inf), **HOST_PLACES}
 
 
 def tables(bench: Bench) -> list[Table]:
     device = find_device(0)
     precision, card = settle_precision("auto", device), torch.cuda.get_device_name(device)
-    names = bench.chosen or ["joint-res", "mfm-facenet"]
+    names = bench.chosen or NETS
     columns = []
     for name in names:  # each takes minutes
         columns.append(dict(_training(bench, name, device, precision)))
@@ -74,12 +69,12 @@ def _training(
     bench: Bench, name: str, device: torch.device, precision: str
 ) -> Iterator[tuple[str, str]]:
     faces, dtype = _faces(bench, ARCHITECTURES[name].template), DTYPES[precision]
-    solver = timed_solver(name, faces, bench.scratch / name, _BATCH, _STEPS, _DISPLAY)
+    solver = timed_solver(name, faces, bench.scratch / name, BATCH, _STEPS, _DISPLAY)
     options = ("--engine=torch", "--gpu=0", f"--precision={precision}")
     compiled, plain = (measure(solver, *options, f"--{x}") for x in ("compile", "no-compile"))
     # The second half of the run is long past the first epoch.
     ours, uncompiled = (
-        _BATCH * harmonic_mean(x.paces[len(x.paces) // 2 :]) for x in (compiled, plain)
+        BATCH * harmonic_mean(x.paces[len(x.paces) // 2 :]) for x in (compiled, plain)
     )
     with computing_on(device, thread_count()):
         ordinary = ordinary_loop(read_solver(solver), device, dtype)
@@ -92,7 +87,7 @@ def _training(
     yield "The ceiling, and the share reached", f"{most:,.0f}, {ours / most:.0%}"
     yield from ((title, f"{rate:,.0f}") for title, rate in places.items())
     yield "Seconds to compile", f"{compiled.first_step - plain.first_step:.0f}"
-    yield f"Hours for {_PAPER_STEPS:,} steps", f"{_PAPER_STEPS * _BATCH / ours / 3600:.2f}"
+    yield f"Hours for {_PAPER_STEPS:,} steps", f"{_PAPER_STEPS * BATCH / ours / 3600:.2f}"
 
 
 def _from_each_place(
@@ -112,7 +107,7 @@ def _from_each_place(
                 steps.add(solver.iteration, *solver.step(batches, wants_to_stop=False))
                 steps.catch_up(STEPS_AHEAD)
 
-            yield title, _BATCH * steps_a_second(step)
+            yield title, BATCH * steps_a_second(step)
 
 
 def _faces_a_second(bench: Bench, network: Network, runtime: Runtime) -> float:
@@ -129,6 +124,6 @@ def _faces_a_second(bench: Bench, network: Network, runtime: Runtime) -> float:
 @cache
 def _faces(bench: Bench, template: str) -> Path:
     if bench.data is None:
-        return set_for(template, bench.scratch, _DRAWN_FACES)
+        return set_for(template, bench.scratch, DRAWN_FACES)
     out = bench.scratch / template
     return patchface.prepare(bench.data, out, template=template, hold_out=0).root
