@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
 
+from patchface.faces.face import zoomed
 from patchface.files.errors import InputError
 
 
@@ -92,12 +94,32 @@ def align(
     matrix = similarity(landmarks, target)
     placed = landmarks @ matrix[:, :2].T + matrix[:, 2]
     # A bilinear warp reads four pixels for each that it writes, so a far larger face would alias.
-    factor = min(int(1 / np.hypot(*matrix[0, :2])), *image.shape[:2])
+    factor = min(int(shrinkage(landmarks, template)), *image.shape[:2])
     if factor > 1:
-        image = cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
-        matrix = similarity((landmarks + 0.5) / factor - 0.5, target)
+        (left, top), (right, bottom) = _reach(matrix, template, image, factor)
+        image = zoomed(image[top:bottom, left:right], 1 / factor)
+        matrix = similarity(reduced(landmarks - (left, top), factor), target)
     size = (template.width, template.height)
     return Crop(cv2.warpAffine(image, matrix, size, borderMode=border), placed)
+
+
+def _reach(matrix: np.ndarray, template: Template, image: np.ndarray, block: int) -> np.ndarray:
+    """Two corners of the part of an image that a warp reads: whole blocks, and never none."""
+    back = cv2.invertAffineTransform(matrix)
+    corners = np.array([*product((-2, template.width + 2), (-2, template.height + 2), [1])])
+    blocks = corners @ back.T // block
+    first = np.clip(blocks.min(axis=0), 0, np.array(image.shape[1::-1]) // block - 1)
+    return block * np.array([first, np.maximum(blocks.max(axis=0), first) + 1], int)
+
+
+def shrinkage(landmarks: np.ndarray, template: Template) -> float:
+    """How many times larger a face is than the template."""
+    return 1 / math.hypot(*similarity(landmarks, np.array(template.points))[0, :2])
+
+
+def reduced(points: np.ndarray, factor: int) -> np.ndarray:
+    """Where they lie in a picture that is so many times smaller."""
+    return (points + 0.5) / factor - 0.5
 
 
 def is_aligned_to(template: Template, image: np.ndarray, landmarks: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from patchface.faces.confirmation import confirmed
 from patchface.faces.face import Face, Rectangle, zoomed
-from patchface.faces.images import ImageError, NoFaceError
+from patchface.faces.images import ImageError, NoFaceError, Picture
 from patchface.faces.yunet import Detector
 from patchface.files.naming import argument
 
@@ -20,7 +20,7 @@ Choice = Literal["dominant", "main", "central", "largest"]
 `central`: the one nearest the centre, as benchmarks define their subject.
 `main`: the same, among the faces at least half as large as the largest."""
 
-SEARCH_VERSION = 2
+SEARCH_VERSION = 3
 """Raised whenever a photo may get other landmarks, so that no cache serves the old ones."""
 
 _FIRST_SIDE, _FINEST_PIXELS = 480, 12.6e6
@@ -30,7 +30,7 @@ _TILE, _TILE_OVERLAP = 1024, 64
 """A face that the overlap does not hold whole is large enough for a coarser search."""
 _PIXELS_TO_TURN = 4e6
 """A finer search is only made upright, and in the ways up at which faces have been found."""
-_BEST_FACE_SIDE = 120
+_BEST_FACE_SIDE, _GOOD_FACE_SIDE = 120, 96
 _PLAIN_SIDE = 24
 """A search that sees a face this large has also seen any that could rival it."""
 _ROLLED = 30
@@ -80,6 +80,18 @@ def find_face(image: np.ndarray, detector: Detector, choice: Choice) -> Face:
             f"{argument('face', 'central')} or {argument('face', 'largest')}"
         )
     return leaders[0]
+
+
+def subject_of(picture: Picture, detector: Detector, choice: Choice) -> Face:
+    """`find_face`, in the smallest decoding that shows the face well."""
+    reduction = picture.coarsest
+    with suppress(ImageError):  # the whole picture may show more
+        while reduction > 1:
+            face = find_face(picture.pixels(reduction), detector, choice).mapped(1 / reduction)
+            if face.side / reduction >= _GOOD_FACE_SIDE:
+                return face
+            reduction = picture.reduction(face.side / _GOOD_FACE_SIDE)
+    return find_face(picture.pixels(), detector, choice)
 
 
 def face_in(image: np.ndarray, detector: Detector, box: Rectangle) -> Face:
@@ -160,7 +172,7 @@ class _Search:
         if self.hits[hit] >= 1 or abs(hit.roll) > _ROLLED:
             return hit
         region, zoom, corner = hit.surroundings(self._image, 1, _BEST_FACE_SIDE)
-        again = (x.mapped(zoom, corner) for x in self._detector(region))
+        again = (x.mapped(zoom, corner) for x in self._detector(region, pooled=True))
         return max((x for x in again if x.overlaps(hit)), key=lambda x: x.score, default=hit)
 
     def _is_known(self, hit: Face) -> bool:

@@ -4,7 +4,8 @@ import io
 import logging
 import math
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -14,12 +15,20 @@ from typing import BinaryIO, TypeAlias, TypedDict, get_args
 
 import numpy as np
 
-from patchface.faces.alignment import Crop, Template, align, is_aligned_to, realign
+from patchface.faces.alignment import (
+    Crop,
+    Template,
+    align,
+    is_aligned_to,
+    realign,
+    reduced,
+    shrinkage,
+)
 from patchface.faces.datasets.aligned_set import AlignedSet, StoredFace, enclosing_sets
 from patchface.faces.datasets.landmarks import LandmarkFile, face_with
-from patchface.faces.detection import Choice, benchmark_face, detect_faces, face_in, find_face
+from patchface.faces.detection import Choice, benchmark_face, detect_faces, face_in, subject_of
 from patchface.faces.face import Face, Rectangle
-from patchface.faces.images import ImageError, NoFaceError, Source, read_image
+from patchface.faces.images import ImageError, NoFaceError, Picture, Source, read_image
 from patchface.faces.portraits import Box, default_face, is_in_box, portrait
 from patchface.faces.yunet import Detector, open_detector
 from patchface.files import StrPath
@@ -184,10 +193,8 @@ class Photo:
     def read(self) -> np.ndarray:
         if self.face and self.face.image is not None:  # shared by all the faces of a picture
             return self.face.image
-        try:
+        with self._named():
             image = read_image(self.source, self.finder.channels)
-        except ImageError as error:
-            raise ImageError(error.reason, self.name) from None
         return portrait(image, self.box) if self.box else image
 
     def each_face(self) -> list["Photo"]:
@@ -205,43 +212,57 @@ class Photo:
         """Its face, aligned to each template, from one decoding."""
         if self.kept_crops.keys() >= set(templates):
             return self.kept_crops
-        image = self.read()
-        try:
+        with self._named():
+            picture = self._picture()
             if self.is_aligned:
-                return {template: self._as_aligned(image, template) for template in templates}
-            self.face = self.face or self._find(image)
-        except ImageError as error:
-            raise type(error)(error.reason, self.name) from None
-        return {x: self._aligned(image, self.face.landmarks, x) for x in templates}
+                return {x: self._as_aligned(picture.pixels(), x) for x in templates}
+            self.face = self.face or self._find(picture)
+            return {x: self._aligned(picture, self.face.landmarks, x) for x in templates}
 
     def check_template(self, template: Template) -> None:
         if self.aligned_set:
             self.aligned_set.require(self.warp_from or template, "the model")
 
-    def _find(self, image: np.ndarray) -> Face:
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except ImageError as error:
+            raise type(error)(error.reason, self.name) from None
+
+    def _picture(self) -> Picture:
+        """Only a search for the subject can begin with less than the whole."""
+        finder, is_shared = self.finder, self.face and self.face.image is not None
+        if is_shared or self.box or self.region or self.is_aligned or finder.landmarks:
+            return Picture({1: self.read()})
+        return Picture.open(self.source, finder.channels)
+
+    def _find(self, picture: Picture) -> Face:
         finder = self.finder
         try:
             if finder.landmarks:
-                return face_with(self.landmarks, image, self.region)
+                return face_with(self.landmarks, picture.pixels(), self.region)
             if self.region:
-                return face_in(image, finder.yunet, self.region)
+                return face_in(picture.pixels(), finder.yunet, self.region)
             if finder.upright:
-                face = benchmark_face(image, finder.yunet)
+                face = benchmark_face(picture.pixels(), finder.yunet)
             else:
-                face = find_face(image, finder.yunet, finder.face)
-            if self.box and not is_in_box(face, image):
+                face = subject_of(picture, finder.yunet, finder.face)
+            if self.box and not is_in_box(face, picture.pixels()):
                 raise NoFaceError("no face was found in its box")
         except NoFaceError:
             if not finder.default_crop:
                 raise
-            return default_face(image)
+            return default_face(picture.pixels())
         return face
 
-    def _aligned(self, image: np.ndarray, landmarks: np.ndarray, template: Template) -> Crop:
+    def _aligned(self, picture: Picture, landmarks: np.ndarray, template: Template) -> Crop:
+        reduction = picture.reduction(shrinkage(landmarks, template))
+        image = picture.pixels(reduction)
         if not self.finder.landmarks and is_aligned_to(template, image, landmarks):
             self.finder.notice_aligned(self.name, template)
             return Crop(image, landmarks)
-        return align(image, landmarks, template)
+        return align(image, reduced(landmarks, reduction), template)
 
     def _as_aligned(self, image: np.ndarray, template: Template) -> Crop:
         self.check_template(template)

@@ -34,6 +34,8 @@ _OUTPUTS = ("cls", "obj", "bbox", "kps")
 _STRIDES = (8, 16, 32)
 _MIN_SCORE = 0.5
 _MAX_OVERLAP = 0.3
+_POOLED_SCORES = 0.05
+"""A cell whose score is so much lower counts 1/e as much."""
 
 
 class NoDetectorError(InputError):
@@ -74,8 +76,12 @@ class Detector:
         self._requests: Pool[Any] | None = None
         self._compiling = threading.Lock()
 
-    def __call__(self, image: np.ndarray) -> list[Face]:
-        """Every face in a BGR image, at the size that it has."""
+    def __call__(self, image: np.ndarray, *, pooled: bool = False) -> list[Face]:
+        """Every face in a BGR image, at the size that it has.
+
+        Several cells see each face almost equally well, so a slight change of pixels can change
+        which is best. If `pooled`, they are averaged instead.
+        """
         if not image.size:
             return []
         with self._compiling:  # only now, so that a job served from a cache never does it
@@ -88,7 +94,15 @@ class Detector:
         scores, centres, sizes, landmarks = map(np.concatenate, zip(*levels, strict=True))
         boxes = np.hstack([centres - sizes / 2, sizes])
         kept = cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), _MIN_SCORE, _MAX_OVERLAP)
-        return [Face.around(centres[i], sizes[i], landmarks[i], float(scores[i])) for i in kept]
+        faces = []
+        for best in kept:
+            parts = [x[best] for x in (centres, sizes, landmarks)]
+            if pooled:
+                is_near = np.abs(centres - centres[best]).max(axis=1) < sizes[best].min() / 4
+                weights = is_near * np.exp((scores - scores[best]) / _POOLED_SCORES)
+                parts = [np.average(x, 0, weights) for x in (centres, sizes, landmarks)]
+            faces.append(Face.around(parts[0], parts[1], parts[2], float(scores[best])))
+        return faces
 
     def _compiled(self) -> Pool[Any]:
         import openvino as ov

@@ -28,7 +28,7 @@ from patchface.model.model import Model
 NAME = "sface"
 CALIBRATION = Path(__file__).with_name("sface.npz")
 
-_NET = PublishedFile(
+NET = PublishedFile(
     "the face model SFace (Zhong and others; Apache-2.0 licence, 11 MB)",
     "opencv/opencv_zoo",
     "models/face_recognition_sface/face_recognition_sface_2021dec_int8bq.onnx",
@@ -52,7 +52,7 @@ def is_sface(folder: Path) -> bool:
 def sface_folder(runtime: Runtime) -> Path:
     """It is made in the cache on first use."""
     precision = "int8" if runtime.offers("int8") else "fp32"
-    key = digest(_NET.sha256, file_digest(CALIBRATION))[:8]
+    key = digest(NET.sha256, file_digest(CALIBRATION))[:8]
     folder = cache_folder("models") / f"{precision}-{key}" / NAME
     if not _is_whole(folder, precision):
         with FileLock(folder.parent.with_suffix(".lock")):
@@ -72,7 +72,7 @@ def _is_whole(folder: Path, precision: str) -> bool:
 def write_network(folder: Path) -> Network:
     from patchface.engines.onnx.files import read_onnx
 
-    net = read_onnx(_NET.fetch(), external_data=False)
+    net = read_onnx(NET.fetch(), external_data=False)
     write_file(folder / ONNX, net.SerializeToString())
     return Network(folder, _PREPROCESSING, net.graph.output[0].name, name=NAME)
 

@@ -154,7 +154,7 @@ def test_a_face_is_searched_for_once_for_all_networks_and_not_again_from_the_cac
     rows = [(a[0], a[1], 1), (a[0], b[0], 0), (b[1], b[2], 1), (a[2], b[2], 0)]
     (tmp_path / "pairs.csv").write_text("".join(f"{x},{y},{same}\n" for x, y, same in rows))
     monkeypatch.setenv("PATCHFACE_CACHE", str(tmp_path / "cache"))
-    with mock.patch.object(reader, "find_face", wraps=reader.find_face) as searches:
+    with mock.patch.object(reader, "subject_of", wraps=reader.subject_of) as searches:
         for _ in range(2):
             patchface.evaluate_pairs(cascade, tmp_path / "pairs.csv", detector=yunet)
     assert searches.call_count == 6
