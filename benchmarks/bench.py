@@ -27,7 +27,7 @@ from patchface.nets.weights import write_weights
 
 HEADLINE = ("joint-res", "res-facenet", "mfm-facenet")
 
-_ROUNDS, _CALLS, _SECONDS_A_TURN = 7, 3, 0.05
+_CALLS, _SECONDS_A_TURN = 3, 0.05
 
 # A process inherits its parent's peak, so the measured one gets a small parent.
 _WATCHER = """
@@ -102,10 +102,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def side_by_side(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def side_by_side(calls: Mapping[str, Callable[[], object]], rounds: int = 7) -> dict[str, float]:
     """Median milliseconds. The calls take turns, so that a busy moment slows them all alike."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for name, call in calls.items():
             count = max(_CALLS, int(_SECONDS_A_TURN / seconds(call)))  # that call warms it up
             samples[name] += [seconds(call) for _ in range(count)]

@@ -76,9 +76,10 @@ def _gallery(bench: Bench, model: Model, size: int) -> list[str]:
     command = "-m", "patchface", "identify", path, bench.lfw.paths[0], "--out", f"{path}.csv"
     taken, peak = sorted(in_new_process(*command) for _ in range(3))[1]
     cells = [f"{size:,}", brief(taken), f"{peak:.2f}", f"{4 * size * peer.d / 1e9:.2f}"]
-    for some in (queries[:1], queries):
+    for some, rounds in ((queries[:1], 7), (queries, 2)):
         times = side_by_side(
-            {"ours": partial(gallery.search, some), "theirs": partial(peer.search, unit(some), 1)}
+            {"ours": partial(gallery.search, some), "theirs": partial(peer.search, unit(some), 1)},
+            rounds,
         )
         cells += map(brief, times.values())
     scores, found = (x[:, 0] for x in peer.search(unit(queries), 1))
