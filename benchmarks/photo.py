@@ -52,7 +52,8 @@ def _with_sface(bench: Bench) -> Iterator[list[str]]:
 
     titles = ["OpenCV", "patchface", "OpenCV, told to decode a quarter"]
     yield ["ms a photo, with SFace", *titles, "Cosine to a whole decoding: median, least"]
-    ways = [script(cv2.IMREAD_COLOR), partial(_embed, model), script(cv2.IMREAD_REDUCED_COLOR_4)]
+    ours: Way = partial(_embed, model)
+    ways = [script(cv2.IMREAD_COLOR), ours, script(cv2.IMREAD_REDUCED_COLOR_4)]
     yield ["LFW's", *_against_first(_means(ways[:2], small)), "", ""]
     for title, share in (("Head and shoulders", 1), ("Half as large", 1 / 2)):
         photos = portraits(small[::2], bench.scratch / title, share)
