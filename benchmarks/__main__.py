@@ -19,7 +19,7 @@ from patchface.files.writing import write_file
 PAGE = Path(__file__).parent.parent / "docs/performance.md"
 
 _PARTS = (
-    *("inference", "photo", "cascade", "aligning", "scorers", "search", "commands"),
+    *("inference", "photo", "groups", "cascade", "aligning", "scorers", "search", "commands"),
     *("training", "feed"),
 )
 _LIBRARIES = ("openvino", "torch", "onnxruntime", "opencv-python-headless", "faiss-cpu")

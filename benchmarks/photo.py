@@ -1,6 +1,7 @@
 """From a photo's file to its embedding on one core, with default settings."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -16,9 +17,8 @@ from benchmarks.plain import PlainAligner
 from patchface.eval.scoring.scorers import dot, unit
 from patchface.faces.alignment import Crop
 from patchface.faces.images import read_image
-from patchface.inference.network import Network
+from patchface.inference.network import ONNX, Network
 from patchface.inference.runtime import Runtime
-from patchface.model.published import NET as SFACE
 
 _ROUNDS, _PHOTOS = 5, 100
 
@@ -43,18 +43,19 @@ def tables(bench: Bench) -> list[Table]:
 
 def _with_sface(bench: Bench) -> Iterator[list[str]]:
     model = patchface.load("sface", face="main", runtime=Runtime(threads=1))
-    recogniser = cv2.FaceRecognizerSF.create(str(SFACE.fetch()), "")
+    # OpenCV 5 cannot run the published file, which lists its weights among its inputs.
+    recogniser = cv2.FaceRecognizerSF.create(str(model.folder / ONNX), "")
     template, small = model.networks[0].preprocessing.template, bench.lfw.paths[:_PHOTOS]
 
     def script(flags: int) -> Way:
         aligner = PlainAligner(template, flags)
         return lambda photo: recogniser.feature(aligner(photo))
 
-    titles = ["OpenCV", "patchface", "OpenCV, told to decode a quarter"]
+    titles = ["OpenCV", "patchface", "Without the mirror image", "OpenCV, told to decode a quarter"]
     yield ["ms a photo, with SFace", *titles, "Cosine to a whole decoding: median, least"]
-    ours: Way = partial(_embed, model)
-    ways = [script(cv2.IMREAD_COLOR), ours, script(cv2.IMREAD_REDUCED_COLOR_4)]
-    yield ["LFW's", *_against_first(_means(ways[:2], small)), "", ""]
+    ours = (partial(_embed, x) for x in (model, replace(model, mirror=False)))
+    ways: list[Way] = [script(cv2.IMREAD_COLOR), *ours, script(cv2.IMREAD_REDUCED_COLOR_4)]
+    yield ["LFW's", *_against_first(_means(ways[:3], small)), "", ""]
     for title, share in (("Head and shoulders", 1), ("Half as large", 1 / 2)):
         photos = portraits(small[::2], bench.scratch / title, share)
         whole = np.vstack([model.embed([read_image(photo)]) for photo in photos])

@@ -11,11 +11,15 @@ from patchface.faces.yunet import detector_file
 _DETECTED_SIDE = 480
 
 
+def plain_detector() -> cv2.FaceDetectorYN:
+    return cv2.FaceDetectorYN.create(str(detector_file()), "", (250, 250), 0.5)
+
+
 class PlainAligner:
     """It shrinks a large photo for the detector. `flags` are those of `cv2.imread`."""
 
     def __init__(self, template: Template, flags: int = cv2.IMREAD_COLOR) -> None:
-        self._detector = cv2.FaceDetectorYN.create(str(detector_file()), "", (250, 250), 0.5)
+        self._detector = plain_detector()
         self._target, self._size = np.array(template.points), (template.width, template.height)
         self._flags = flags
 

@@ -167,7 +167,7 @@ def _cost(model: Model, subjects: Subjects) -> str:
     guarded = patchface.load(model)
     bare = patchface.load(model)
     bare.scorers = tuple(replace(stage, guard=None) for stage in bare.scorers)
-    vars(bare)["_prepare_verdicts"] = lambda: None
+    vars(bare)["prepare_verdicts"] = lambda: None
 
     def verify_all(which: Model) -> None:
         for pair in pairs:

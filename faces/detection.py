@@ -28,19 +28,24 @@ _FIRST_SIDE, _FINEST_PIXELS = 480, 12.6e6
 _CLOSE_UP_SIDE, _CLOSE_UP_MARGIN = 112, 24
 _TILE, _TILE_OVERLAP = 1024, 64
 """A face that the overlap does not hold whole is large enough for a coarser search."""
-_PIXELS_TO_TURN = 4e6
-"""A finer search is only made upright, and in the ways up at which faces have been found."""
+_ROUGH_PIXELS, _MANY_PIXELS, _MOST_PIXELS = 0.5e6, 1e6, 4e6
+"""Past the first, a size is searched in bf16. Past the second, once faces are found, only upright
+and in the ways up that they have. Past the third, that holds before any is found."""
 _BEST_FACE_SIDE, _GOOD_FACE_SIDE = 120, 96
 _PLAIN_SIDE = 24
 """A search that sees a face this large has also seen any that could rival it."""
 _ROLLED = 30
 _DOMINANCE = 2.0
 _BOX_REACH = 1.2
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 class _Level(NamedTuple):
     zoom: float
     margin: int = 0
+
+    def pixels(self, image: np.ndarray) -> float:
+        return image.shape[0] * image.shape[1] * self.zoom**2
 
 
 def detect_faces(image: np.ndarray, detector: Detector) -> list[Face]:
@@ -121,7 +126,7 @@ class _Search:
     """The detector's hits in one picture. Each is confirmed only when it matters."""
 
     def __init__(self, image: np.ndarray, detector: Detector) -> None:
-        self._image, self._detector = image, detector
+        self._image, self._detector, self._whole = image, detector, Picture.of(image)
         self._pictures: dict[_Level, np.ndarray] = {}
         self._refused: list[Face] = []
         self.hits: dict[Face, float] = {}
@@ -129,17 +134,12 @@ class _Search:
         self.faces: list[Face] = []
 
     def scan(self, level: _Level, turns: int) -> None:
-        if level not in self._pictures:
-            picture = zoomed(self._image, level.zoom)
-            if (edge := level.margin) and picture.size:
-                picture = cv2.copyMakeBorder(picture, edge, edge, edge, edge, cv2.BORDER_CONSTANT)
-            self._pictures[level] = picture
-        picture, ways_up = self._pictures[level], {round(x.roll / 90) % 4 for x in self.faces}
-        if picture.size > 3 * _PIXELS_TO_TURN and turns not in {0, *ways_up}:
+        pixels, ways_up = level.pixels(self._image), {round(x.roll / 90) % 4 for x in self.faces}
+        if pixels > (_MANY_PIXELS if ways_up else _MOST_PIXELS) and turns not in {0, *ways_up}:
             return
-        for corner, tile in _tiles(picture):
-            turned = np.rot90(tile, turns)
-            for seen in self._detector(turned):
+        for corner, tile in _tiles(self._at(level)):
+            turned = cv2.rotate(tile, _TURNS[turns]) if turns and tile.size else tile
+            for seen in self._detector(turned, rough=pixels > _ROUGH_PIXELS):
                 hit = seen.turned_back(turned, turns) if turns else seen
                 hit = hit.mapped(level.zoom, (corner - level.margin) / level.zoom)
                 if not self._is_known(hit):
@@ -175,6 +175,15 @@ class _Search:
         again = (x.mapped(zoom, corner) for x in self._detector(region, pooled=True))
         return max((x for x in again if x.overlaps(hit)), key=lambda x: x.score, default=hit)
 
+    def _at(self, level: _Level) -> np.ndarray:
+        if level not in self._pictures:
+            reduction = self._whole.reduction(1 / level.zoom)
+            picture = zoomed(self._whole.pixels(reduction), level.zoom * reduction)
+            if (edge := level.margin) and picture.size:
+                picture = cv2.copyMakeBorder(picture, edge, edge, edge, edge, cv2.BORDER_CONSTANT)
+            self._pictures[level] = picture
+        return self._pictures[level]
+
     def _is_known(self, hit: Face) -> bool:
         """A hit in the place of a refused one gets its own look if the detector is surer of it."""
         surer = (x for x in self._refused if x.score >= hit.score)
@@ -187,7 +196,7 @@ def _levels(image: np.ndarray) -> Iterator[_Level]:
     first = _Level(min(1, _FIRST_SIDE / longer))
     close_up = _Level(_CLOSE_UP_SIDE / longer, _CLOSE_UP_MARGIN)
     yield from (close_up,) if longer < _CLOSE_UP_SIDE / 2 else (first, close_up)
-    finest = min(1, math.sqrt(_FINEST_PIXELS / (image.shape[0] * image.shape[1])))
+    finest = min(1, math.sqrt(_FINEST_PIXELS / _Level(1).pixels(image)))
     yield from (_Level(x) for x in (finest / 4, finest / 2) if x > 1.5 * first.zoom)
     if finest > first.zoom:
         yield _Level(finest)

@@ -24,6 +24,8 @@ Source: TypeAlias = Path | bytes | Image.Image | np.ndarray
 _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "BMP", "TIFF", "PPM", "GIF")
 _MOST_REDUCTION, _LEAST_SIDE = 8, 960
 """A picture's longer side is not reduced below this, where a portrait's face is still large."""
+_STRIP = 2**16
+"""Pillow copies its pixels twice on the way out. So many at a time stay in the cache."""
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = b"".join(b"\xa5\x5a" * 32 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
 
@@ -57,6 +59,10 @@ class Picture:
         pixels, reduction = _read(source, channels, _MOST_REDUCTION)
         if reduction > 1:
             return cls({reduction: pixels}, reduction, source)
+        return cls.of(pixels)
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> "Picture":
         return cls({1: pixels}, _reduction(pixels.shape[:2], _MOST_REDUCTION))
 
     def reduction(self, most: float) -> int:
@@ -65,8 +71,8 @@ class Picture:
 
     def pixels(self, reduction: int = 1) -> np.ndarray:
         if reduction not in self.decoded:
-            if self.jpeg is None:
-                self.decoded[reduction] = zoomed(self.decoded[1], 1 / reduction)
+            if self.jpeg is None:  # OpenCV halves several times faster than it shrinks further
+                self.decoded[reduction] = zoomed(self.pixels(reduction // 2), 1 / 2)
             else:
                 self.decoded[reduction] = _read(self.jpeg, "bgr", reduction)[0]
         return self.decoded[reduction]
@@ -152,7 +158,11 @@ def _in_bgr(image: Image.Image) -> np.ndarray:
     if image.mode.startswith("I") and np.asarray(image).max() > 255:  # Pillow would clip 16 bits
         return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
     colour = image if image.mode == "RGB" else image.convert("RGB")
-    return cv2.cvtColor(np.asarray(colour), cv2.COLOR_RGB2BGR)
+    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), -(-_STRIP // image.width)
+    for top in range(0, image.height, rows):
+        strip = colour.crop((0, top, image.width, min(top + rows, image.height)))
+        cv2.cvtColor(np.asarray(strip), cv2.COLOR_RGB2BGR, pixels[top : top + rows])
+    return pixels
 
 
 def _from_array(image: np.ndarray, channels: str) -> np.ndarray:

@@ -7,14 +7,13 @@ of the file. A test holds the two to the same answer.
 import os
 import threading
 from functools import lru_cache
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from patchface.engines.onnx.compiling import core, requests_for
+from patchface.engines.onnx.compiling import requests_for
 from patchface.faces.face import Face
 from patchface.files import StrPath
 from patchface.files.cache import file_digest
@@ -30,7 +29,6 @@ _YUNET = PublishedFile(
     "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
     folder="detector",
 )
-_OUTPUTS = ("cls", "obj", "bbox", "kps")
 _STRIDES = (8, 16, 32)
 _MIN_SCORE = 0.5
 _MAX_OVERLAP = 0.3
@@ -73,25 +71,34 @@ class Detector:
 
     def __init__(self, path: Path, threads: int) -> None:
         self.path, self.digest, self._threads = path, file_digest(path), threads
-        self._requests: Pool[Any] | None = None
+        self._requests: dict[bool, Pool[Any]] = {}
         self._compiling = threading.Lock()
 
-    def __call__(self, image: np.ndarray, *, pooled: bool = False) -> list[Face]:
+    def __call__(
+        self, image: np.ndarray, *, pooled: bool = False, rough: bool = False
+    ) -> list[Face]:
         """Every face in a BGR image, at the size that it has.
 
         Several cells see each face almost equally well, so a slight change of pixels can change
-        which is best. If `pooled`, they are averaged instead.
+        which is best. If `pooled`, they are averaged instead. A `rough` search is made in bf16 if
+        the CPU has it, in half the time.
         """
         if not image.size:
             return []
         with self._compiling:  # only now, so that a job served from a cache never does it
-            self._requests = self._requests or self._compiled()
+            if rough not in self._requests:
+                self._requests[rough] = self._compiled(rough)
         below, right = (-size % _STRIDES[-1] for size in image.shape[:2])
         padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
-        with self._requests.borrowed() as request:
+        with self._requests[rough].borrowed() as request:
             request.infer([padded[None]], share_inputs=True, share_outputs=True)
-            levels = [self._decode(request, x, padded.shape[1] // x) for x in _STRIDES]
-        scores, centres, sizes, landmarks = map(np.concatenate, zip(*levels, strict=True))
+            chances, places = (request.get_output_tensor(n).data[0] for n in (0, 1))
+            squares = chances[:, 0] * chances[:, 1]
+            cells = np.flatnonzero(squares >= _MIN_SCORE**2)
+            if not cells.size:
+                return []
+            centres, sizes, landmarks = _decoded(cells, places[cells], padded)
+        scores = np.sqrt(squares[cells])
         boxes = np.hstack([centres - sizes / 2, sizes])
         kept = cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), _MIN_SCORE, _MAX_OVERLAP)
         faces = []
@@ -104,33 +111,28 @@ class Detector:
             faces.append(Face.around(parts[0], parts[1], parts[2], float(scores[best])))
         return faces
 
-    def _compiled(self) -> Pool[Any]:
-        import openvino as ov
+    def _compiled(self, rough: bool) -> Pool[Any]:
+        from patchface.engines.onnx.runtime import has
+        from patchface.faces.yunet_graph import cell_model
 
+        precision = "bf16" if rough and has("bf16") else "fp32"
         try:
-            model = core().read_model(self.path.read_bytes())
-            for name, stride in product(_OUTPUTS, _STRIDES):
-                model.output(f"{name}_{stride}")
-            model.reshape([1, 3, -1, -1])
-            steps = ov.preprocess.PrePostProcessor(model)
-            steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
-            steps.input().model().set_layout(ov.Layout("NCHW"))
+            model = cell_model(self.path.read_bytes(), _STRIDES)
             example = np.zeros((1, 64, 64, 3), np.uint8)
-            return requests_for(steps.build(), example, "fp32", self._threads, self._threads)
+            return requests_for(model, example, precision, self._threads, self._threads)
         except RuntimeError:
             raise InputError(f"{self.path} is not a YuNet detector of 2023 or later.") from None
 
-    def _decode(self, request: Any, stride: int, columns: int) -> tuple[np.ndarray, ...]:
-        """Each cell of a grid predicts a box and landmarks, in strides from its own corner."""
-        face, present, box, points = (
-            request.get_tensor(f"{name}_{stride}").data[0] for name in _OUTPUTS
-        )
-        squared = face[:, 0] * present[:, 0]
-        hits = np.flatnonzero(squared >= _MIN_SCORE**2)
-        cells = np.column_stack([hits % columns, hits // columns])
-        return (
-            np.sqrt(squared[hits]),
-            (cells + box[hits, :2]) * stride,
-            np.exp(box[hits, 2:]) * stride,
-            (cells[:, None] + points[hits].reshape(-1, 5, 2)) * stride,
-        )
+
+def _decoded(cells: np.ndarray, places: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Centres, sizes and landmarks. Each cell predicts them in strides, from its own corner."""
+    height, width = image.shape[:2]
+    starts = np.cumsum([0, *(height * width // stride**2 for stride in _STRIDES[:-1])])
+    grids = np.searchsorted(starts, cells, side="right") - 1
+    strides = np.take(_STRIDES, grids)
+    corners = np.column_stack(np.divmod(cells - starts[grids], width // strides)[::-1])
+    return (
+        (corners + places[:, :2]) * strides[:, None],
+        np.exp(places[:, 2:4]) * strides[:, None].astype(np.float32),
+        (corners[:, None] + places[:, 4:].reshape(-1, 5, 2)) * strides[:, None, None],
+    )
