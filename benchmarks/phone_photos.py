@@ -28,7 +28,7 @@ def portraits(photos: Sequence[Path], folder: Path, share: float = 1) -> list[Pa
 def group(photos: Sequence[Path], path: Path, face_side: int) -> np.ndarray:
     """Write the photos in rows, with faces of about this size. Return the faces' (N, 2) centres."""
     side, columns = round(face_side / _FACE_SHARE), math.ceil(math.sqrt(len(photos) * 3 / 4))
-    step = _WIDTH // columns
+    step = _WIDTH // columns - 1 | 1  # odd, so that faces fall on the detector's grid in every way
     corners = [(n % columns * step, n // columns * step) for n in range(len(photos))]
     _write(path, photos, corners, side)
     return np.array(corners) + side / 2

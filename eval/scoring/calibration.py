@@ -20,7 +20,9 @@ MIN_PEOPLE = 4
 
 _MAX_FACES, _MAX_EACH = 4000, 10
 """Thresholds come from all pairs of at most this many faces, and this many of one person."""
-_LOGISTIC_PAIRS = 200_000
+_SAMPLED_PAIRS = 200_000
+"""Enough for the middle of the curve, besides the genuine pairs."""
+_BLOCKS = 16
 _LEAST_FALSE_ACCEPTS = 10
 
 
@@ -54,9 +56,13 @@ def calibrate_stages(
     check_people(people, settings)
     check_features(features)
     fitting, thresholding = divide(people, settings)
-    first, second = np.triu_indices(len(thresholding), 1)
-    person = np.unique(people[thresholding], return_inverse=True)[1]
-    same = person[first] == person[second]
+    # All pairs, in the least memory: there are millions.
+    is_pair = ~np.tri(len(thresholding), dtype=bool)
+    person = np.unique(people[thresholding], return_inverse=True)[1].astype(np.int16)
+    first, second = (x[is_pair] for x in np.broadcast_arrays(person[:, None], person))
+    same = first == second
+    sample = same.copy()
+    sample[:: len(same) // _SAMPLED_PAIRS + 1] = True
     if far and far * (~same).sum() < _LEAST_FALSE_ACCEPTS:
         raise InputError(
             f"These faces give {(~same).sum():,} pairs of different people, too few to set a "
@@ -74,22 +80,26 @@ def calibrate_stages(
         nets = [width for added in widths[:count] for width in added]
         stage = CalibratedScorer(fit(nets, 0), Thresholds(0, 0, 0))
         points = stage.scorer.points(features[thresholding, : sum(nets)])
-        raw = stage.scorer.compare_all(points, points)[first, second]
+        blocks = zip(*(np.array_split(x, _BLOCKS) for x in (points, is_pair)), strict=True)
+        raw = np.concatenate([stage.scorer.compare_all(x, points)[kept] for x, kept in blocks])
         if len(widths) > 1:
-            sample = same | (np.arange(len(same)) % (len(same) // _LOGISTIC_PAIRS + 1) == 0)
             (slope,), offset, _ = fit_logistic(raw[sample, None], same[sample])
             stage = replace(stage, slope=float(slope), offset=offset)
         if count > 1:
             without_first.append(fit(nets[len(widths[0]) :], sum(widths[0])))
         stages.append(stage)
-        scores.append(stage.slope * raw + stage.offset)
-    check_scores(Roc.of(raw[same], raw[~same]), features[thresholding], is_own=is_own)
+        roc = Roc.of(raw[same], raw[sample & ~same])
+        raw *= stage.slope
+        raw += stage.offset
+        scores.append(raw)
+    check_scores(roc, features[thresholding], is_own=is_own)
     learned = learn_thresholds(scores, same, loss, far)
     stages = [
         replace(stage, thresholds=bounds) for stage, bounds in zip(stages, learned, strict=True)
     ]
-    stages[-1] = replace(stages[-1], tail=fit_tail(scores[-1], person[first], person[second]))
-    accepted = decide(scores, learned).same
+    stages[-1] = replace(stages[-1], tail=fit_tail(scores[-1], first, second))
+    parts = zip(*(np.array_split(x, _BLOCKS) for x in scores), strict=True)
+    accepted = np.concatenate([decide(part, learned).same for part in parts])
     rates = float(accepted[~same].mean()), float(accepted[same].mean())
     counts = int((~same).sum()), int(same.sum())
     return Calibration(tuple(stages), tuple(without_first), *rates, *counts)

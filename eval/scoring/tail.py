@@ -60,16 +60,18 @@ def fit_tail(scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> Tail:
     """
     same = first == second
     genuine, impostor = np.percentile(scores[same], np.arange(101)), scores[~same]
-    couples = (np.minimum(first, second) * len(scores) + np.maximum(first, second))[~same]
 
     sound = float(np.clip(same.sum() / len(impostor), *_SOUND_RATES))
     anchor = threshold_at(impostor, sound)
     slope = max(anchor - threshold_at(impostor, 10 * sound), 1e-12)
     rarest = max(_RAREST, 0.1 / len(impostor))
     cut = max(float(np.median(genuine)), anchor + slope * math.log10(sound / rarest))
-    kept = impostor[~np.isin(couples, couples[impostor > cut])]
+    are_one, is_high = np.eye(max(first.max(), second.max()) + 1, dtype=bool), scores > cut
+    are_one[first[is_high], second[is_high]] = True
+    kept = scores[~(are_one | are_one.T)[first, second]]
 
     true_impostors_cut = sound * 10 ** ((anchor - cut) / slope)
     measured = _LEAST_FALSE_ACCEPTS * max(1 / len(kept), true_impostors_cut)
     rates = np.geomspace(0.5, min(measured, 0.05), 24)
-    return Tail(rates, np.quantile(kept, 1 - rates, method="higher"), np.array(measured), genuine)
+    thresholds = np.quantile(kept, 1 - rates, method="higher", overwrite_input=True)
+    return Tail(rates, thresholds, np.array(measured), genuine)

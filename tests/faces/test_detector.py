@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from patchface import InputError
@@ -23,6 +24,21 @@ def test_the_faces_are_those_that_opencv_finds(yunet, portraits):
     for image in portraits:
         found = [[*face.box, *face.landmarks.ravel(), face.score] for face in ours(image)]
         np.testing.assert_allclose(found, theirs.detect(image)[1], atol=0.01)
+
+
+def test_a_release_whose_heads_cannot_be_joined_gives_the_same_faces(yunet, portraits, tmp_path):
+    model = onnx.load(yunet)
+    last = next(node for node in model.graph.node if node.output == ["cls_8"])
+    last.output[0] = "positive"
+    model.graph.node.append(onnx.helper.make_node("Relu", ["positive"], ["cls_8"]))
+    onnx.save(model, tmp_path / "other.onnx")
+    picture = np.hstack([portraits[0], cv2.resize(np.vstack(portraits[1:6]), (50, 250))])
+    found = [
+        [[*face.box, *face.landmarks.ravel(), face.score] for face in Detector(file, 1)(picture)]
+        for file in (yunet, tmp_path / "other.onnx")
+    ]
+    assert len(found[0]) >= 6
+    np.testing.assert_allclose(*found, atol=1e-3)
 
 
 def test_a_48_megapixel_close_up_has_the_same_landmarks(yunet, portraits):
@@ -131,6 +147,17 @@ def test_faces_of_30_pixels_are_found_in_12_megapixels(yunet, portraits):
     assert len(faces) == 12
     for corner in corners:
         assert min(np.linalg.norm(face.centre - corner - 38) for face in faces) < 12
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_faces_that_are_faint_at_half_the_size_get_a_look_at_the_whole(yunet, portraits, turns):
+    picture, detector = np.full((1700, 3800, 3), 120, "u1"), open_detector(yunet, 1)
+    for n, portrait in enumerate(portraits[:20]):
+        small = cv2.resize(portrait, (54, 54), interpolation=cv2.INTER_AREA)
+        picture[336:390, 160 * n : 160 * n + 54] = small
+    halved = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    plain = len(detector(halved[160:240]))
+    assert len(detect_faces(np.rot90(picture, turns).copy(), detector)) >= max(plain + 2, 17)
 
 
 def test_a_large_thing_does_not_hide_a_small_face(yunet, portraits, shared):
