@@ -1,6 +1,6 @@
 # The front door. Every target is a thin call of the `patchface` command.
 
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PATCHFACE := $(BIN)/patchface
 ARCHITECTURES := $(basename $(notdir $(wildcard prototxt_templates/*.j2)))
@@ -125,10 +125,11 @@ lint: .venv/.dev
 		--cache-dir ../../.mypy_cache -p patchface -p benchmarks
 	cd build/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
-.venv/.base: pyproject.toml constraints.txt $(MOVED)
+.venv/.base: pyproject.toml constraints.txt .python-version $(MOVED)
 	@echo "Installing patchface and its libraries into .venv"
 	$(if $(MOVED),@rm -rf .venv)
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(PYTHON) -c '' || { echo "Install that Python, or name one with PYTHON=PATH."; exit 1; }
+	@test -x $(BIN)/pip && test "$$($(BIN)/python -V)" = "$$($(PYTHON) -V)" || $(PYTHON) -m venv --clear .venv
 	@$(INSTALL) --editable .
 	@cd .venv && pwd -P | cksum > .base
 

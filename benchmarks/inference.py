@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -20,7 +19,7 @@ from patchface.nets.costs import multiply_adds
 from patchface.nets.deploy import embedding_graph, feature_blob
 from patchface.nets.prototxt import parse_net
 
-Calls: TypeAlias = dict[str, Callable[[], np.ndarray]]
+type Calls = dict[str, Callable[[], np.ndarray]]
 
 _PEERS = ("ONNX Runtime", "OpenCV DNN", "PyTorch")
 _EXPORT = "ONNX Runtime on our int8"

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import TypeAlias
 
-Table: TypeAlias = Sequence[Sequence[str]]
+type Table = Sequence[Sequence[str]]
 """A header, then rows."""
 
 

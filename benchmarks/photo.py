@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -22,7 +21,7 @@ from patchface.inference.runtime import Runtime
 
 _ROUNDS, _PHOTOS = 5, 100
 
-Way: TypeAlias = Callable[[Path], object]
+type Way = Callable[[Path], object]
 
 
 def tables(bench: Bench) -> list[Table]:

@@ -100,7 +100,7 @@ def _identification(faces: Faces, protocol: Blufr, scratch: Path) -> Table:
         strangers = ~np.isin(truth, faces.people[split.gallery])
         named, right = names != "", names == truth
         counts = strangers, strangers & named, members, right, members & named & ~right
-        return [*(x.sum() for x in counts), len(enrolled) - added, gallery.threshold]
+        return [*(int(x.sum()) for x in counts), len(enrolled) - added, gallery.threshold]
 
     titles = ["Strangers named", "In the worst trial", "Members named rightly", "Wrongly"]
     rows = [["People enrolled", *titles, "Photos not enrolled", "Threshold"]]

@@ -5,7 +5,6 @@ They share no code with the degradations that a guard is fitted on.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.random import Generator
 
 from patchface.faces.face import Face
 
-Spoiler: TypeAlias = Callable[[np.ndarray, Face, Generator], np.ndarray]
+type Spoiler = Callable[[np.ndarray, Face, Generator], np.ndarray]
 
 
 def spoilt(image: np.ndarray, face: Face, spoiler: Spoiler, seed: int) -> np.ndarray:

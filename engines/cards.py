@@ -31,7 +31,7 @@ def find_cards() -> list[Card]:
             Card(", ".join(name), _numbers(capability), _gigabytes(memory), _numbers(driver))
             for *name, memory, driver, capability in rows
         ]
-    except (OSError, AttributeError, ValueError, subprocess.SubprocessError):
+    except OSError, AttributeError, ValueError, subprocess.SubprocessError:
         return []
 
 

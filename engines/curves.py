@@ -39,7 +39,7 @@ class Curves:
         self._test_net = ""
 
     @classmethod
-    def from_log(cls, path: Path) -> "Curves":
+    def from_log(cls, path: Path) -> Curves:
         curves = cls()
         if path.exists():
             with path.open(encoding="utf-8", errors="replace") as file:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
 
 STARTED = "Starting Optimization"
 
@@ -85,7 +84,7 @@ class Saving(Event):
         return f"Snapshotting solver state to binary proto file {self.state}"
 
 
-Report: TypeAlias = Callable[[Event], None]
+type Report = Callable[[Event], None]
 
 
 def parse_event(line: str) -> Event:

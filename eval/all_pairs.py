@@ -29,7 +29,7 @@ class AllPairs:
     """(N,): for each face, level × N + face of its highest impostor among the later ones, or −1."""
 
     @classmethod
-    def of(cls, matrix: ScoreMatrix, population: Population, faces: np.ndarray) -> "AllPairs":
+    def of(cls, matrix: ScoreMatrix, population: Population, faces: np.ndarray) -> AllPairs:
         usable = faces[population.usable[faces]]
         sample, ceiling = _sample(matrix, population, usable)
         lowest = float(sample[np.isfinite(sample)].min(initial=ceiling))

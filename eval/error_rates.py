@@ -85,7 +85,7 @@ class Accepts:
     @classmethod
     def of(
         cls, matrix: ScoreMatrix, population: Population, group: np.ndarray, threshold: float | None
-    ) -> "Accepts":
+    ) -> Accepts:
         """At a threshold or, if it is None, by the stages' own thresholds and guards."""
         least = matrix.stages[-1].thresholds.accept if threshold is None else threshold
         floor = float(np.nextafter(np.float32(least), np.float32(-np.inf)))

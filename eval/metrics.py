@@ -62,7 +62,7 @@ class OperatingPoint:
     accuracy: float
 
     @classmethod
-    def of(cls, accepted: np.ndarray, same: np.ndarray) -> "OperatingPoint":
+    def of(cls, accepted: np.ndarray, same: np.ndarray) -> OperatingPoint:
         shares = accepted[~same], ~accepted[same], accepted == same
         return cls(*(float(share.mean()) for share in shares))
 
@@ -79,7 +79,7 @@ class Roc:
     impostors: int
 
     @classmethod
-    def of(cls, genuine: np.ndarray, impostor: np.ndarray) -> "Roc":
+    def of(cls, genuine: np.ndarray, impostor: np.ndarray) -> Roc:
         thresholds = np.r_[np.inf, np.unique(np.concatenate([genuine, impostor]))[::-1]]
         false, true = (accepted_at(x, thresholds) / len(x) for x in (impostor, genuine))
         return cls(false, true, len(impostor))

@@ -31,7 +31,7 @@ class Pairs:
         """The faces in the pairs that a boolean mask selects."""
         return np.union1d(self.first[chosen], self.second[chosen])
 
-    def __getitem__(self, chosen: np.ndarray) -> "Pairs":
+    def __getitem__(self, chosen: np.ndarray) -> Pairs:
         return Pairs(self.first[chosen], self.second[chosen], self.same[chosen], self.fold[chosen])
 
     def apply(
@@ -55,7 +55,7 @@ class PairList:
     pairs: Pairs
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[str, str, bool, int]]) -> "PairList":
+    def of(cls, rows: Sequence[tuple[str, str, bool, int]]) -> PairList:
         """From two names, whether they are the same person, and the fold."""
         index: dict[str, int] = {}
         numbered = [
@@ -74,7 +74,7 @@ def sample_pairs(people: np.ndarray, each: int = 300, seed: int = 0) -> Pairs:
     """
     random = np.random.default_rng(seed)
     _, person = np.unique(people, return_inverse=True)
-    count = person.max() + 1
+    count = int(person.max()) + 1
     folds = min(FOLDS, max(2, count // _PEOPLE_IN_A_FOLD))
     fold_of = (random.permutation(count) % folds)[person]
     rows = []

@@ -18,7 +18,7 @@ class Population:
     """A photo without a face fails its genuine pairs, and is in no impostor pair."""
 
     @classmethod
-    def of(cls, names: np.ndarray, usable: np.ndarray) -> "Population":
+    def of(cls, names: np.ndarray, usable: np.ndarray) -> Population:
         return cls(np.unique(names, return_inverse=True)[1], usable)
 
     @cached_property

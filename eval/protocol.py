@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
 from patchface.eval.metrics import Roc, best_threshold
 from patchface.files.errors import InputError
 
-Scoring: TypeAlias = Callable[[np.ndarray], np.ndarray]
+type Scoring = Callable[[np.ndarray], np.ndarray]
 """From a mask of the pairs that may be learned from, to the scores of all pairs."""
 
 

@@ -32,7 +32,7 @@ class Tally:
     """The two totals also count what lies below the last threshold."""
 
     @classmethod
-    def of(cls, genuine: np.ndarray, impostor: np.ndarray) -> "Tally":
+    def of(cls, genuine: np.ndarray, impostor: np.ndarray) -> Tally:
         """A score of minus infinity is never accepted."""
         values = np.unique(np.r_[genuine, impostor])
         thresholds = values[values > -np.inf][::-1]
@@ -66,7 +66,7 @@ class Rates:
     """In the mean trial."""
 
     @classmethod
-    def of(cls, tallies: Iterable[Tally], most: float = 1.0) -> "Rates":
+    def of(cls, tallies: Iterable[Tally], most: float = 1.0) -> Rates:
         """One trial: the tally of everybody, and then one without each part of the people."""
         rates, others = tuple(rate for rate in _GRID if rate <= most), iter(tallies)
         whole = next(others)
@@ -75,7 +75,7 @@ class Rates:
         return cls(rates, read[:1, 0], read[:1, 1], read[1:, 0], whole.genuine, whole.impostors)
 
     @classmethod
-    def joined(cls, trials: Sequence["Rates"]) -> "Rates":
+    def joined(cls, trials: Sequence[Rates]) -> Rates:
         return cls(
             trials[0].false_accepts,
             np.vstack([x.trials for x in trials]),

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from patchface.eval.scoring.guard import Guard
 
 TILE = 1024
 
-Hits: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Hits = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Some pairs: their first faces, their second faces, and their scores."""
 
 

@@ -36,7 +36,7 @@ class Separation:
     """Whether it tells people apart well enough to be given a threshold."""
 
     @classmethod
-    def of(cls, features: np.ndarray, people: np.ndarray) -> "Separation":
+    def of(cls, features: np.ndarray, people: np.ndarray) -> Separation:
         """Of (N, D) embeddings, of three or more people who have two or more each."""
         if not np.isfinite(features).all():  # the wrong scale can overflow a net
             features = np.ones_like(features)
@@ -56,7 +56,7 @@ class Separation:
         deviations = gap / max(float(impostor.std()), 1e-9)
         return cls(features, gap, np.array(without), deviations, roc.equal_error_rate, is_usable)
 
-    def lead_over(self, other: "Separation") -> tuple[float, float]:
+    def lead_over(self, other: Separation) -> tuple[float, float]:
         """How much wider its gap is, and the standard error of that.
 
         Pairs that share a person hang together, so the error is a jackknife over the people.
@@ -64,17 +64,17 @@ class Separation:
         leads = self.gaps_without - other.gaps_without
         return self.gap - other.gap, jackknife_error(leads)
 
-    def beats(self, other: "Separation") -> bool:
+    def beats(self, other: Separation) -> bool:
         """Input that only spreads all embeddings apart widens the gap too, but is no better."""
         lead, error = self.lead_over(other)
         is_shown = lead > error * stdtrit(len(self.gaps_without) - 1, 1 - _LEVEL)
         return bool(is_shown) and self.deviations > other.deviations
 
-    def dwarfs(self, other: "Separation") -> bool:
+    def dwarfs(self, other: Separation) -> bool:
         """Whether it is so far ahead that a few faces are enough to show it."""
         return self.gap > 2 * abs(other.gap) and self.deviations > 1.25 * other.deviations
 
-    def is_like(self, other: "Separation") -> bool:
+    def is_like(self, other: Separation) -> bool:
         shapes_match = self.features.shape == other.features.shape
         return shapes_match and drift(self.features, other.features) <= _ALIKE
 

@@ -25,9 +25,7 @@ class Face:
     """The whole picture, in BGR order, so that the face can be embedded."""
 
     @classmethod
-    def around(
-        cls, centre: np.ndarray, size: np.ndarray, points: np.ndarray, score: float
-    ) -> "Face":
+    def around(cls, centre: np.ndarray, size: np.ndarray, points: np.ndarray, score: float) -> Face:
         x, y = (centre - size / 2).tolist()
         return cls((x, y, float(size[0]), float(size[1])), points, score)
 
@@ -52,7 +50,7 @@ class Face:
         down = left_corner + right_corner - left_eye - right_eye
         return float(np.angle(across - 1j * down, deg=True))
 
-    def overlaps(self, other: "Face") -> bool:
+    def overlaps(self, other: Face) -> bool:
         """Whether they are one face, and not a small face in front of a large one."""
         if abs(self.box[0] - other.box[0]) > self.box[2] + other.box[2]:  # quick, for crowds
             return False
@@ -71,12 +69,12 @@ class Face:
         zoom = min(1, side / self.side)
         return zoomed(image[corner[1] : bottom, corner[0] : right], zoom), zoom, corner
 
-    def mapped(self, zoom: float, corner: np.ndarray | int = 0) -> "Face":
+    def mapped(self, zoom: float, corner: np.ndarray | int = 0) -> Face:
         """From a picture that was cut at `corner` and zoomed, back to the whole picture."""
         centre, landmarks = ((p + 0.5) / zoom - 0.5 + corner for p in (self.centre, self.landmarks))
         return Face.around(centre, self.size / zoom, landmarks, self.score)
 
-    def turned_back(self, turned: np.ndarray, turns: int) -> "Face":
+    def turned_back(self, turned: np.ndarray, turns: int) -> Face:
         """From `turned`, which is `np.rot90(picture, turns)`, back to the picture."""
         points, size = np.vstack([self.centre, self.landmarks]), self.size
         for done in range(turns):

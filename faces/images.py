@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -19,7 +18,7 @@ from patchface.files.errors import InputError
 
 MAX_PIXELS = 120_000_000
 
-Source: TypeAlias = Path | bytes | Image.Image | np.ndarray
+Source = Path | bytes | Image.Image | np.ndarray
 
 _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "BMP", "TIFF", "PPM", "GIF")
 _MOST_REDUCTION, _LEAST_SIDE = 8, 960
@@ -55,14 +54,14 @@ class Picture:
     """It is decoded anew for each reduction, which is much faster than decoding it whole."""
 
     @classmethod
-    def open(cls, source: Source, channels: str = "bgr") -> "Picture":
+    def open(cls, source: Source, channels: str = "bgr") -> Picture:
         pixels, reduction = _read(source, channels, _MOST_REDUCTION)
         if reduction > 1:
             return cls({reduction: pixels}, reduction, source)
         return cls.of(pixels)
 
     @classmethod
-    def of(cls, pixels: np.ndarray) -> "Picture":
+    def of(cls, pixels: np.ndarray) -> Picture:
         return cls({1: pixels}, _reduction(pixels.shape[:2], _MOST_REDUCTION))
 
     def reduction(self, most: float) -> int:

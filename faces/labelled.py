@@ -27,21 +27,21 @@ class LabelledPhotos:
     """The name of the person in each."""
 
     @classmethod
-    def stored(cls, aligned_set: AlignedSet, faces: Sequence[StoredFace]) -> "LabelledPhotos":
+    def stored(cls, aligned_set: AlignedSet, faces: Sequence[StoredFace]) -> LabelledPhotos:
         return cls(stored_photos(aligned_set, faces), np.array([face.person for face in faces]))
 
     @classmethod
-    def listed(cls, listed: Sequence[ListedPhoto], finder: FaceFinder) -> "LabelledPhotos":
+    def listed(cls, listed: Sequence[ListedPhoto], finder: FaceFinder) -> LabelledPhotos:
         return cls(listed_photos(listed, finder), np.array([x.person for x in listed]))
 
-    def __getitem__(self, indices: Sequence[int] | np.ndarray) -> "LabelledPhotos":
+    def __getitem__(self, indices: Sequence[int] | np.ndarray) -> LabelledPhotos:
         return LabelledPhotos([self.photos[n] for n in indices], self.people[list(indices)])
 
     @property
     def people_digest(self) -> str:
         return people_digest(self.people)
 
-    def limited(self, limit: int) -> "LabelledPhotos":
+    def limited(self, limit: int) -> LabelledPhotos:
         """At most `limit` photos. Photos are dropped before people, but a person keeps two."""
         if limit < len(self.photos):
             log.info("Using %d of the %d faces.", limit, len(self.photos))
@@ -58,7 +58,7 @@ class LabelledPhotos:
             ranks.append((max(seen[person], each), place, index))
         return sorted(index for *_, index in sorted(ranks)[:limit])
 
-    def distinct(self) -> "LabelledPhotos":
+    def distinct(self) -> LabelledPhotos:
         """A photo and its copy would pass for a genuine pair, and push the threshold up."""
         kept = sorted({x.face_digest: index for index, x in enumerate(self.photos)}.values())
         if copies := len(self.photos) - len(kept):

@@ -11,7 +11,7 @@ from functools import cached_property
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, TypedDict, get_args
+from typing import BinaryIO, TypedDict, get_args
 
 import numpy as np
 
@@ -38,7 +38,7 @@ from patchface.files.naming import argument
 
 log = logging.getLogger(__name__)
 
-Image: TypeAlias = StrPath | Source | BinaryIO | Face
+type Image = StrPath | Source | BinaryIO | Face
 """A path, encoded bytes, an open file, a Pillow image, an array of bytes, or a detected face."""
 
 _STAMP = (480, 240, 1280), 120
@@ -93,7 +93,7 @@ class FaceFinder:
                 *(name, template.name, argument("aligned", True)),
             )
 
-    def photos(self, images: Iterable[Image], *, for_patches: bool = False) -> list["Photo"]:
+    def photos(self, images: Iterable[Image], *, for_patches: bool = False) -> list[Photo]:
         """Each image with what is known of its face. One that is given twice is one Photo.
 
         A face in an aligned set gets its own landmarks only `for_patches`, which need them.
@@ -115,7 +115,7 @@ class FaceFinder:
                 photos[path].landmarks = points
         return [photos[key] for key in keys]
 
-    def photo(self, image: Image, number: int = 1) -> "Photo":
+    def photo(self, image: Image, number: int = 1) -> Photo:
         name = f"Image {number}"
         if isinstance(image := _as_path(image), Path):
             return Photo(image, image, self)
@@ -197,7 +197,7 @@ class Photo:
             image = read_image(self.source, self.finder.channels)
         return portrait(image, self.box) if self.box else image
 
-    def each_face(self) -> list["Photo"]:
+    def each_face(self) -> list[Photo]:
         """One for every face in it, the most prominent first. Given landmarks describe only one."""
         if self.face or self.is_aligned or self.finder.landmarks:
             return [self]

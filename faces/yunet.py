@@ -55,13 +55,13 @@ def detector_file(named: StrPath | None = None) -> Path:
         ) from None
 
 
-def open_detector(named: StrPath | None, threads: int | None) -> "Detector":
+def open_detector(named: StrPath | None, threads: int | None) -> Detector:
     path = detector_file(named).resolve()
     return _detector(path, path.stat().st_mtime_ns, thread_count(threads))
 
 
 @lru_cache(maxsize=4)
-def _detector(path: Path, _written_at: int, threads: int) -> "Detector":
+def _detector(path: Path, _written_at: int, threads: int) -> Detector:
     """Kept, so that a program that calls one command after another compiles it once."""
     return Detector(path, threads)
 

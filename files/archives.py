@@ -10,7 +10,7 @@ from patchface.files.errors import InputError
 def unpack_tar(archive: Path, folder: Path) -> None:
     """Write its plain files below the empty `folder`, without their owners and permissions.
 
-    `extractall` is not used, since before Python 3.11.4 it has no filter to make it safe.
+    This is stricter than `extractall`, whose filter lets links through.
     """
     try:
         with tarfile.open(archive) as tar:

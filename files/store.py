@@ -5,12 +5,9 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from patchface.files.cache_home import with_advice
 from patchface.files.errors import InputError
-
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_COMMITS = 1.0
 
@@ -60,11 +57,11 @@ def open_store(path: Path) -> Iterator[Store]:
         raise InputError(message) from None
 
 
-def remembered(
+def remembered[T](
     path: Path,
     keys: Sequence[str],
     items: Sequence[T],
-    compute: Callable[[list[T]], Generator[bytes | None, None, None]],
+    compute: Callable[[list[T]], Generator[bytes | None]],
 ) -> Iterator[bytes | None]:
     """Each item's value, from the store or else from `compute`, which gives None for a failure."""
     with open_store(path) as store:

@@ -3,12 +3,10 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from patchface.files.errors import InputError
 from patchface.files.writing import write_file
-
-T = TypeVar("T")
 
 MAX_TEXT = 4 * 2**30
 _MAX_MANIFEST = 16 * 2**20
@@ -27,7 +25,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     write_file(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def read_manifest(
+def read_manifest[T](
     path: Path, versions: int | tuple[int, ...], build: Callable[[dict[str, Any]], T]
 ) -> T:
     """Build an object from a JSON file whose `format` is one of `versions`."""

@@ -35,7 +35,7 @@ class Architecture:
     """How its paper compares embeddings."""
     may_crop: bool = False
     """It has one branch, which sees one patch if it is given one, as in Figure 4."""
-    own: "UserTemplate | None" = None
+    own: UserTemplate | None = None
     """A user's template, which is rendered in place of ours."""
 
 

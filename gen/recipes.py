@@ -67,13 +67,13 @@ class Recipe:
         centre = Stage("centre", "finetune_", self.rate / 10, second, halve, self.centre_loss)
         return (main, centre) if self.centre_loss else (main,)
 
-    def with_head(self, head: Head) -> "Recipe":
+    def with_head(self, head: Head) -> Recipe:
         """Centre loss joins a softmax in a second stage, as in the paper."""
         if head.name == "centre":
             return replace(self, head=head, loss="softmax", centre_loss=Recipe.centre_loss)
         return replace(self, head=head, loss=head.name)
 
-    def taught(self) -> "Recipe":
+    def taught(self) -> Recipe:
         """With a teacher's embeddings as the targets."""
         return replace(self, loss="teacher", centre_loss=0)
 

@@ -17,7 +17,7 @@ class Window:
     extent: tuple[int, int]
     """The width and height of what it is cut from."""
 
-    def on_maps(self, stride: int = 1) -> "Window":
+    def on_maps(self, stride: int = 1) -> Window:
         """In whole cells of maps that have this stride, and moved inside them."""
         width, height = (length // stride for length in self.extent)
         side = min(round(self.side / stride), width, height)

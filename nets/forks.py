@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from itertools import chain
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from patchface.nets.geometry import Shape, require
 from patchface.nets.schema import TEXT_ONLY, LayerParameter, Message, copy_of, fillers_in
@@ -12,7 +12,7 @@ from patchface.nets.schema import TEXT_ONLY, LayerParameter, Message, copy_of, f
 if TYPE_CHECKING:
     from patchface.nets.solver import Solver
 
-Rewrite: TypeAlias = Callable[[Message, list[Shape]], list[Message]]
+type Rewrite = Callable[[Message, list[Shape]], list[Message]]
 
 REWRITES: dict[str, Rewrite] = {}
 _ONLY_ON_PYTORCH = (
@@ -21,7 +21,7 @@ _ONLY_ON_PYTORCH = (
 _LENGTH_EPSILON = 1e-6
 
 
-def fork_layers(solver: "Solver") -> list[Message]:
+def fork_layers(solver: Solver) -> list[Message]:
     """Those in which stock Caffe lacks something that patchface has."""
     return [
         layer

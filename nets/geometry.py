@@ -3,11 +3,11 @@
 import json
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 from patchface.nets.schema import Message, choice
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 _KINDS = {int: "whole numbers from 0 up", float: "numbers from 0 up", str: "text"}
 
@@ -109,7 +109,7 @@ def python_settings(layer: Message, *names: str, kind: type = int) -> list[Any]:
     """The named values in a Python layer's `param_str`. Each is text, or a number from 0 up."""
     try:
         values = [json.loads(layer.python_param.param_str)[name] for name in names]
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         values = [None]
     kinds = (int, float) if kind is float else (kind,)
     valid = all(type(v) in kinds and (kind is str or 0 <= v < 2**31) for v in values)

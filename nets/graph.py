@@ -103,7 +103,7 @@ class Graph:
             raise InputError(f"The net has no blob {name!r}. Its last ones are: {last}.")
         return named[name]
 
-    def leading_to(self, blobs: Iterable[Blob]) -> "Graph":
+    def leading_to(self, blobs: Iterable[Blob]) -> Graph:
         """The part of the graph that these blobs need."""
         needed, kept = set(blobs), []
         for node in reversed(self.nodes):

@@ -4,11 +4,11 @@ They live in a pool of their own, so that a program can import pycaffe beside pa
 """
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-Message: TypeAlias = Any
+type Message = Any
 """An instance of one of these classes, whose fields exist only at run time."""
 
 COMPILED = Path(__file__).with_name("caffe.binpb")

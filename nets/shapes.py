@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import TypeAlias
 
 from patchface.nets import geometry
 from patchface.nets.geometry import Shape, axis_of, require
 from patchface.nets.schema import Message, choice
 
-Shapes: TypeAlias = tuple[list[Shape], list[Shape]]
+type Shapes = tuple[list[Shape], list[Shape]]
 """A layer's outputs, and its weights in Caffe's order."""
-Infer: TypeAlias = Callable[[Message, list[Shape]], Shapes]
+type Infer = Callable[[Message, list[Shape]], Shapes]
 
 MANY = 10_000
 AUGMENT_DRAWS = 11

@@ -23,7 +23,7 @@ class Summary:
     training_bytes: int | None = None
     """None for what Caffe does not train: an ONNX model, or several networks."""
     notes: tuple[str, ...] = ()
-    networks: tuple["Summary", ...] = ()
+    networks: tuple[Summary, ...] = ()
     """Of a model that has several. Its `rows` are then all of theirs."""
 
     @property
@@ -51,5 +51,5 @@ class Summary:
             lines.append(f"Caffe's estimated training memory: {memory}")
         return "\n".join(lines)
 
-    def noting(self, note: str) -> "Summary":
+    def noting(self, note: str) -> Summary:
         return replace(self, notes=(note, *self.notes))

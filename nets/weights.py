@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, dropwhile
 from math import prod
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -24,9 +24,9 @@ from patchface.nets.schema import (
     StoredNet,
 )
 
-Weights: TypeAlias = dict[str, list[np.ndarray]]
+type Weights = dict[str, list[np.ndarray]]
 """Each layer's blobs, under its name."""
-Pieces: TypeAlias = list[bytes | memoryview]
+type Pieces = list[bytes | memoryview]
 
 
 def read_binary(path: Path, message_class: Any, what: str) -> Message:

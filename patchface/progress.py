@@ -6,11 +6,9 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -62,9 +60,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Progress]:
     yield Progress(total, done, print_line)
 
 
-def tracked(
-    title: str, results: Generator[T, None, None], total: int, done: int = 0
-) -> Generator[T, None, None]:
+def tracked[T](title: str, results: Generator[T], total: int, done: int = 0) -> Generator[T]:
     """The results as they come, with their progress shown."""
     with closing(results), progress(title, total, done) as bar:
         for count, result in enumerate(results, done + 1):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial, reduce
 from itertools import accumulate
 from math import prod
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from patchface.nets.geometry import require
 from patchface.nets.graph import Node
 from patchface.nets.schema import choice
 
-Arrays: TypeAlias = list[np.ndarray]
-Lowering: TypeAlias = Callable[[Builder, Node, list[str], Arrays], str | list[str]]
+type Arrays = list[np.ndarray]
+type Lowering = Callable[[Builder, Node, list[str], Arrays], str | list[str]]
 """From the names of a layer's inputs, and its weights, to the names of its outputs."""
 
 LOWERINGS: dict[str, Lowering] = {}

@@ -4,15 +4,13 @@ The result has standard QuantizeLinear and DequantizeLinear nodes, which runtime
 kernels. Activations are unsigned with one range a tensor; weights have one scale an output channel.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, version_converter
 
 from patchface.engines.onnx.constants import constants_of, rebuilt
 from patchface.files.errors import InputError
 
-Ranges: TypeAlias = dict[str, np.ndarray]
+type Ranges = dict[str, np.ndarray]
 """All that faces contribute. For each tensor that is rounded, `gains/NAME` multiplies its channels
 and `range/NAME` is how far it then reaches below and above 0. For each layer in int8, `mean/NAME`
 is that of each channel of its input."""
@@ -87,7 +85,7 @@ def upgraded(model: ModelProto) -> ModelProto:
         return model
     try:
         result = version_converter.convert_version(model, _OPSET)
-    except (RuntimeError, version_converter.ConvertError):
+    except RuntimeError, version_converter.ConvertError:
         raise InputError(f"It cannot be brought up to ONNX's opset {_OPSET}.") from None
     least = helper.find_min_ir_version_for(result.opset_import, True)
     result.ir_version = max(result.ir_version, least)

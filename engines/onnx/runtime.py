@@ -58,7 +58,7 @@ def _read(onnx: bytes, shape: Shape | None = None) -> Iterator[Any]:
         raise InputError(f"OpenVINO cannot run this model: {cause}") from None
 
 
-def tensor_shapes(onnx: "ModelProto", shape: Shape) -> dict[str, Shape]:
+def tensor_shapes(onnx: ModelProto, shape: Shape) -> dict[str, Shape]:
     """Those that follow from the input's. ONNX's own inference stops at a computed Reshape."""
     with _read(onnx.SerializeToString(), shape) as model:
         values = (x for node in model.get_ops() for x in node.outputs())
@@ -66,13 +66,13 @@ def tensor_shapes(onnx: "ModelProto", shape: Shape) -> dict[str, Shape]:
         return {name: tuple(x.get_shape()) for x in known for name in x.get_names()}
 
 
-def gives_floats(onnx: "ModelProto") -> bool:
+def gives_floats(onnx: ModelProto) -> bool:
     """Whatever type the file states for its output."""
     with _read(onnx.SerializeToString()) as model:
         return model.output().get_element_type().is_real()
 
 
-def run_once(onnx: "ModelProto", batch: np.ndarray) -> np.ndarray:
+def run_once(onnx: ModelProto, batch: np.ndarray) -> np.ndarray:
     """The output for a whole batch, in fp32."""
     with (
         _read(onnx.SerializeToString(), batch.shape) as model,

@@ -10,12 +10,12 @@ from importlib import metadata
 from patchface.engines.cards import Card, find_cards
 
 # What the Makefile installs. Another release needs the table below checked against its own
-# PYTORCH_RELEASES_CODE_CC, in torch/cuda/__init__.py: 2.15 is to have no build for a Titan X.
-RELEASE = "2.13.0"
+# PYTORCH_RELEASES_CODE_CC, in torch/cuda/__init__.py.
+RELEASE = "2.16.0"
 
 _X86, _ARM, _WINDOWS = "Linux x86_64", "Linux aarch64", "Windows AMD64"
 # By NVIDIA's minor version compatibility, only CUDA's major version matters.
-_LEAST_DRIVER = {11: (450, 80, 2), 12: (525,), 13: (580,)}
+_LEAST_DRIVER = {12: (525,), 13: (580,)}
 # These Jetsons do not run the code of the cards that share their major version.
 _JETSONS = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}
 
@@ -26,7 +26,6 @@ class Build:
     cuda: tuple[int, int]
     architectures: dict[str, tuple[int, ...]]  # for each platform; 86 is sm_86
     default: bool = False  # whether pip's default index has it
-    last_python: tuple[int, int] | None = None
 
     @property
     def version(self) -> str:
@@ -63,11 +62,7 @@ class Build:
         )
 
     def runs_on(self, card: Card) -> bool:
-        return (
-            self.has_code_for(card)
-            and card.driver >= self.least_driver
-            and (self.last_python is None or sys.version_info[:2] <= self.last_python)
-        )
+        return self.has_code_for(card) and card.driver >= self.least_driver
 
 
 _FROM_MAXWELL = (50, 60, 70, 75, 80, 86, 90)
@@ -76,13 +71,11 @@ _CUDA_13 = {_X86: _FROM_TURING, _ARM: (80, 90, 100, 110, 120)}
 
 # The first that runs is installed.
 BUILDS = (
-    Build(RELEASE, (13, 0), _CUDA_13, default=True),  # on Windows it is for the CPU alone
-    Build(RELEASE, (13, 0), {**_CUDA_13, _WINDOWS: _FROM_TURING}),
+    Build(RELEASE, (13, 2), _CUDA_13, default=True),  # on Windows it is for the CPU alone
     Build(RELEASE, (13, 2), {**_CUDA_13, _WINDOWS: _FROM_TURING}),
-    Build(RELEASE, (12, 6), {_X86: _FROM_MAXWELL, _ARM: (80, 90), _WINDOWS: _FROM_MAXWELL}),
-    Build(RELEASE, (12, 9), {_X86: _FROM_TURING, _ARM: (80, 90, 100, 120)}),
-    # The last release for CUDA 11. It also lists sm_37, which its cuDNN 9 does not take.
-    Build("2.7.1", (11, 8), {_X86: _FROM_MAXWELL, _WINDOWS: _FROM_MAXWELL}, last_python=(3, 13)),
+    # The last releases for each of these. Only the first runs on a Titan X.
+    Build("2.14.1", (12, 6), {_X86: _FROM_MAXWELL, _ARM: (80, 90), _WINDOWS: _FROM_MAXWELL}),
+    Build("2.13.0", (12, 9), {_X86: _FROM_TURING, _ARM: (80, 90, 100, 120)}),
 )
 
 
@@ -90,16 +83,17 @@ def choose(cards: list[Card], installed: str | None = None) -> Build | None:
     """The build for these cards, or None if no build runs on any of them.
 
     Where none runs on them all, the newest card wins, since CUDA usually numbers it 0. The
-    `installed` version stays unless another build adds a card and loses none, or is newer.
+    `installed` version stays unless another build loses no card, and adds one or is newer.
     """
     cards = sorted(cards, key=lambda card: card.capability, reverse=True)
     best = max(BUILDS, key=lambda build: [build.runs_on(card) for card in cards])
     if not _served(best, cards):
         return None
-    for build in BUILDS:
-        if build.version == installed and build.release == best.release:
-            beaten = any(_served(build, cards) < _served(other, cards) for other in BUILDS)
-            return best if beaten else build
+    for build in (x for x in BUILDS if x.version == installed):
+        served = _served(build, cards)
+        is_outdated = served == _served(best, cards) and build.release != best.release
+        if not (is_outdated or any(served < _served(other, cards) for other in BUILDS)):
+            return build
     return best
 
 
@@ -149,12 +143,11 @@ def _obstacle(card: Card) -> str:
             f"No build of PyTorch that patchface can install on {_platform()} runs on "
             f"{card.name}, which has compute capability {_dotted(card.capability)}."
         )
-    driver = min(build.least_driver for build in builds if build.release == RELEASE)
-    cure = f"Update it to {_dotted(driver)} or later"
-    for build in builds:
-        if build.last_python and card.driver >= build.least_driver:
-            cure += f", or use Python {_dotted(build.last_python)} or earlier"
-    return f"NVIDIA driver {card.driver[0]} is too old for PyTorch on {card.name}. {cure}."
+    driver = min(build.least_driver for build in builds)
+    return (
+        f"NVIDIA driver {card.driver[0]} is too old for PyTorch on {card.name}. "
+        f"Update it to {_dotted(driver)} or later."
+    )
 
 
 def _served(build: Build, cards: list[Card]) -> set[Card]:

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import TypeVar
 
 import torch
 
 from patchface.engines.torch import uses_fast_gpu_paths
 from patchface.nets.graph import Graph
 from patchface.nets.schema import Message
-
-F = TypeVar("F", bound=Callable)
 
 _VALUES_A_LAYER = 1e8
 
@@ -38,5 +35,5 @@ def obstacle_to_compiling(device: torch.device) -> str | None:
     return None
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable](function: F) -> F:
     return torch.compile(function, fullgraph=True, dynamic=False)  # type: ignore[return-value]

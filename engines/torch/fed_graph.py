@@ -49,7 +49,7 @@ class FedGraph:
         scalars = (blob for blob in self.graph.outputs if prod(blob.shape) == 1)
         self.reported = sorted(scalars, key=lambda blob: blob.name)
 
-    def batches(self, numbers: range, threads: int) -> Generator[list[Tensor], None, None]:
+    def batches(self, numbers: range, threads: int) -> Generator[list[Tensor]]:
         """What `tops` takes, for each of these batches, counted from the start of the stream."""
         with ExitStack() as stack:
             streams = []

@@ -64,9 +64,7 @@ class Feed:
         gigabytes = self._first.nbytes * len(self) / 1e9
         return f"The {len(self):,} images, {gigabytes:.2g} GB of pixels, are {self._store.place}."
 
-    def batches(
-        self, starts: Iterable[int], size: int, threads: int
-    ) -> Generator[list[Tensor], None, None]:
+    def batches(self, starts: Iterable[int], size: int, threads: int) -> Generator[list[Tensor]]:
         """For each run of `size` images from these positions in the stream, what `tops` takes."""
         drawn = (self._drawn(start + self._skip, size) for start in starts)
         with closing(in_order(self._gather, drawn, threads)) as gathered:

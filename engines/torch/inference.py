@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from patchface.nets.weights import Weights
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-Loader: TypeAlias = Callable[[torch.device, torch.dtype], Callable[[Tensor], Tensor]]
+type Loader = Callable[[torch.device, torch.dtype], Callable[[Tensor], Tensor]]
 
 _CARD_BATCHES = (2, 16, 64)
 """A CUDA graph has one shape, so a batch is filled up to the next of these sizes."""
@@ -40,7 +40,7 @@ def caffe_loader(graph: Graph, weights: Weights, feature: Blob) -> Loader:
     return load
 
 
-def onnx_loader(model: "ModelProto") -> Loader:
+def onnx_loader(model: ModelProto) -> Loader:
     from patchface.engines.torch.onnx_net import OnnxNet
 
     return lambda device, dtype: OnnxNet(model, device, dtype)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -38,8 +37,8 @@ class Context:
         return [blob.to(self.dtype) for blob in self.blobs]
 
 
-Forward: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
-Lowering: TypeAlias = Callable[[Node, Context], Forward]
+type Forward = Callable[..., Tensor | Sequence[Tensor]]
+type Lowering = Callable[[Node, Context], Forward]
 
 LOWERINGS: dict[str, Lowering] = {}
 

@@ -52,7 +52,7 @@ class ProcessGroup:
             flat = torch.cat([tensor.ravel() for tensor in stored])
             distributed.all_reduce(flat)
             parts = flat.div_(self.size).split([tensor.numel() for tensor in stored])
-            torch._foreach_copy_(stored, list(map(Tensor.view_as, parts, stored)))
+            torch._foreach_copy_(stored, list(map(Tensor.view_as, parts, stored, strict=True)))
 
 
 def local_rank() -> int:

@@ -73,7 +73,7 @@ def _look_up(node: Node, context: Context) -> Forward:
     try:
         # PyTorch wants memory that it could write to. On a CPU the table stays on the disk.
         table = torch.from_numpy(np.lib.format.open_memmap(Path(file), mode="c"))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise LayerError(f"{file} is not a whole table of numbers") from None
     shape = tuple(python_settings(node.layer, "rows", "columns"))
     require(table.shape == shape, f"{file} has the shape {tuple(table.shape)}")

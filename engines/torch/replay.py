@@ -1,14 +1,13 @@
 """A function's work on a card, captured once as a CUDA graph and then replayed."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from patchface.engines.torch import uses_fast_gpu_paths
 
-Work: TypeAlias = Callable[..., Sequence[Tensor]]
+type Work = Callable[..., Sequence[Tensor]]
 
 
 def replayed(work: Work, device: torch.device, *, is_pure: bool = False) -> Work:

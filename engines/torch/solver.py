@@ -106,7 +106,7 @@ class TorchSolver:
             feed.keep_in(Room.for_testing())
         return places
 
-    def batches(self) -> Generator[list[Tensor], None, None]:
+    def batches(self) -> Generator[list[Tensor]]:
         numbers = self._batch_numbers(self.iteration, self.settings.max_iter)
         return self.train.batches(numbers, self._decoders)
 

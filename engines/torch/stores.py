@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import psutil
@@ -32,7 +31,7 @@ class Room:
     disk: float = 0
 
     @classmethod
-    def for_training(cls, device: torch.device, step_bytes: int) -> "Room":
+    def for_training(cls, device: torch.device, step_bytes: int) -> Room:
         memory = cls.for_testing().memory
         # One thread decodes as fast as a CPU trains.
         if device.type != "cuda" or not uses_fast_gpu_paths():
@@ -45,14 +44,14 @@ class Room:
         return cls(card, memory, disk * _SHARE_OF_FREE_DISK / local_size())
 
     @classmethod
-    def for_testing(cls) -> "Room":
+    def for_testing(cls) -> Room:
         return cls(memory=psutil.virtual_memory().total * _SHARE_OF_MEMORY / local_size())
 
 
-Decode: TypeAlias = Callable[[int], tuple[np.ndarray, bool]]
+type Decode = Callable[[int], tuple[np.ndarray, bool]]
 """From a row of a batch to its image, and whether that may be kept."""
 
-Delivery: TypeAlias = Callable[[], Tensor]
+type Delivery = Callable[[], Tensor]
 """Puts a gathered batch on the device. Call each in turn, from the thread that trains."""
 
 

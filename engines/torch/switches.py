@@ -24,12 +24,10 @@ def computing_on(device: torch.device, threads: int) -> Iterator[None]:
 @contextmanager
 def _true_fp32() -> Iterator[None]:
     """cuDNN by default, and other libraries if a program allows it, would round fp32 first."""
-    # PyTorch 2.9 added a switch for each operation. It still reads the older ones, and refuses to
-    # where they disagree.
-    newer: list[Any] = []
-    if hasattr(backends, "fp32_precision"):
-        cudnn, mkldnn = backends.cudnn, backends.mkldnn
-        newer = [cudnn.conv, cudnn.rnn, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul]  # type: ignore[attr-defined]
+    # PyTorch has a switch for each operation. It still reads its older ones, and refuses to where
+    # they disagree.
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    newer: list[Any] = [cudnn.conv, cudnn.rnn, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul]  # type: ignore[attr-defined]
     precisions, allows_tf32, of_products = [x.fp32_precision for x in newer], True, "highest"
     with suppress(RuntimeError):
         allows_tf32 = backends.cudnn.allow_tf32

@@ -46,7 +46,7 @@ class _Array:
     def __setstate__(self, state: tuple) -> None:
         self.fill(*state[:-4:-2])
 
-    def fill(self, content: bytes, kind: _Type) -> "_Array":
+    def fill(self, content: bytes, kind: _Type) -> _Array:
         self.values = np.frombuffer(content, kind.order + kind.code)
         return self
 

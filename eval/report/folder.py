@@ -4,7 +4,7 @@ import base64
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from filelock import FileLock
 
@@ -30,10 +30,7 @@ class _Writable(Protocol):
     def write(self, folder: Path) -> None: ...
 
 
-R = TypeVar("R", bound=_Writable)
-
-
-def written(report: R, out: StrPath | None) -> R:
+def written[R: _Writable](report: R, out: StrPath | None) -> R:
     if out is not None:
         report.write(Path(out))
         log.info("The report is %s", Path(out, "report.html"))

@@ -79,7 +79,7 @@ def read_report(given: Path) -> StoredPairs | StoredOpenSet:
             {rate: _rate(fields["verification"][f"{rate:g}"]) for rate in FALSE_ACCEPTS},
             _rate(fields["identification"][f"{HEADLINE_ALARMS:g}"]),
         )
-    except (KeyError, ValueError, TypeError):
+    except KeyError, ValueError, TypeError:
         raise InputError(f"{file} is not the report.json of one model's evaluation.") from None
 
 

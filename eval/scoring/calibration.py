@@ -108,7 +108,7 @@ def calibrate_stages(
 def finest_rate(people: np.ndarray, settings: ScorerSettings) -> float:
     """A little above the lowest false-accept rate that these people's faces can set."""
     counts = np.unique(people[divide(people, settings)[1]], return_counts=True)[1]
-    return float(2 * (_LEAST_FALSE_ACCEPTS + 1) / max(counts.sum() ** 2 - counts @ counts, 1))
+    return 2 * (_LEAST_FALSE_ACCEPTS + 1) / max(int(counts.sum() ** 2 - counts @ counts), 1)
 
 
 def people_needed(settings: ScorerSettings) -> int:

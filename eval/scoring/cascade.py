@@ -36,7 +36,7 @@ class Thresholds:
     reject: float
     accept: float
 
-    def widened(self, factor: float) -> "Thresholds":
+    def widened(self, factor: float) -> Thresholds:
         below, above = self.threshold - self.reject, self.accept - self.threshold
         return Thresholds(
             self.threshold, self.threshold - factor * below, self.threshold + factor * above
@@ -98,7 +98,7 @@ class Decisions:
     """Its score reaches the threshold, but not the guard's bar."""
 
     @classmethod
-    def open(cls, pairs: int) -> "Decisions":
+    def open(cls, pairs: int) -> Decisions:
         """Nothing is settled yet, which the stage −1 stands for."""
         return cls(np.full(pairs, -1), np.zeros(pairs), np.zeros(pairs), np.zeros(pairs, bool))
 

@@ -21,13 +21,13 @@ class Examples:
     pairs: Pairs
 
     @classmethod
-    def of_people(cls, people: np.ndarray) -> "Examples":
+    def of_people(cls, people: np.ndarray) -> Examples:
         """Outside people, whose names are known."""
         faces = np.arange(len(people))
         return cls(faces, faces, people, sample_pairs(people, each=_PAIRS_A_FOLD))
 
     @classmethod
-    def of_pairs(cls, pairs: Pairs, training: np.ndarray) -> "Examples":
+    def of_pairs(cls, pairs: Pairs, training: np.ndarray) -> Examples:
         """The restricted protocol: with no names, each genuine pair counts as one person.
 
         No face of a pair outside the mask `training` is used.
@@ -38,7 +38,7 @@ class Examples:
         people = np.tile(np.arange(len(genuine.same)), 2)
         return cls(faces, np.r_[genuine.first, genuine.second], people, usable)
 
-    def split(self) -> tuple["Examples", Pairs]:
+    def split(self) -> tuple[Examples, Pairs]:
         """Fewer examples, and pairs of the other people on which to choose a scorer's settings."""
         aside = np.isin(self.pairs.fold, np.unique(self.pairs.fold)[::3])
         seen = self.people[np.isin(self.members, self.pairs.faces(aside))]

@@ -94,7 +94,7 @@ class Guard:
         return {name: array for name, array in flat.items() if name != "directions"}
 
     @classmethod
-    def from_arrays(cls, flat: dict[str, np.ndarray]) -> "Guard":
+    def from_arrays(cls, flat: dict[str, np.ndarray]) -> Guard:
         directions = Directions(*(flat[field.name] for field in fields(Directions)))
         return cls(directions, *(flat[field.name] for field in fields(cls)[1:]))
 

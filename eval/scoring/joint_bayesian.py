@@ -31,7 +31,7 @@ class JointBayesian:
         ratios, rotation = np.linalg.eigh(whiten @ self.between @ whiten.T)
         return ratios.clip(0), whiten.T @ rotation
 
-    def shrunk(self, share: float) -> "JointBayesian":
+    def shrunk(self, share: float) -> JointBayesian:
         """Both covariances moved towards spheres. At 1, unit vectors rank as by cosine."""
         between, within = (
             (1 - share) * x + share * np.trace(x) / len(x) * np.eye(len(x))

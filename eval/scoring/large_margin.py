@@ -29,13 +29,13 @@ class LargeMargin:
     bias: float = 0.0
 
     @classmethod
-    def random(cls, size: int, seed: int = 0) -> "LargeMargin":
+    def random(cls, size: int, seed: int = 0) -> LargeMargin:
         """The paper's start: A = W Wᵀ and B = V Vᵀ, with standard normal W and V."""
         w, v = np.random.default_rng(seed).standard_normal((2, size, size), np.float32)
         return cls(w @ w.T, v @ v.T)
 
     @classmethod
-    def like(cls, metric: Quadratic) -> "LargeMargin":
+    def like(cls, metric: Quadratic) -> LargeMargin:
         """The A, B and b that give this metric's scores."""
         own = metric.basis @ metric.own @ metric.basis.T
         cross = (metric.basis * metric.cross) @ metric.basis.T
@@ -51,7 +51,7 @@ class LargeMargin:
     def _compare(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self.bias + (2 * (x @ self.b) * y - ((x - y) @ self.a) * (x - y)).sum(axis=1)
 
-    def normalised(self, features: np.ndarray, pairs: Pairs) -> "LargeMargin":
+    def normalised(self, features: np.ndarray, pairs: Pairs) -> LargeMargin:
         """The same ranking, shifted and scaled so that a margin of 1 reaches the hard pairs."""
         scores = self.scores(features, pairs)
         genuine, impostor = scores[pairs.same], scores[~pairs.same]
@@ -65,7 +65,7 @@ class LargeMargin:
             np.maximum(1 - np.where(pairs.same, 1, -1) * self.scores(features, pairs), 0).mean()
         )
 
-    def step(self, x: np.ndarray, y: np.ndarray, sign: np.ndarray, rate: float) -> "LargeMargin":
+    def step(self, x: np.ndarray, y: np.ndarray, sign: np.ndarray, rate: float) -> LargeMargin:
         """Equation 5, averaged over a batch. B takes the symmetric half of the paper's update."""
         active = sign * self._compare(x, y) <= 1
         weight = (rate / len(sign) * sign[active]).astype("f4")[:, None]

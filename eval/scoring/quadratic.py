@@ -21,9 +21,7 @@ class Quadratic:
     offset: float
 
     @classmethod
-    def of(
-        cls, basis: np.ndarray, own: np.ndarray, cross: np.ndarray, offset: float
-    ) -> "Quadratic":
+    def of(cls, basis: np.ndarray, own: np.ndarray, cross: np.ndarray, offset: float) -> Quadratic:
         """From a cross term that is a symmetric (K, K) matrix."""
         values, rotation = np.linalg.eigh(cross)
         return cls(basis @ rotation, rotation.T @ own @ rotation, values, offset)

@@ -89,7 +89,7 @@ class Scorer:
         return flat
 
     @classmethod
-    def from_arrays(cls, flat: dict[str, np.ndarray]) -> "Scorer":
+    def from_arrays(cls, flat: dict[str, np.ndarray]) -> Scorer:
         pca, metric = (
             [flat[key] for field in fields(kind) if (key := f"{name}.{field.name}") in flat]
             for name, kind in (("pca", Pca), ("metric", Quadratic))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,11 +13,10 @@ import patchface
 from patchface.cli import options as o
 from patchface.gen.heads import HEADS
 
-T = TypeVar("T")
 Arguments = dict[str, Any]
 
 
-def taking(*groups: Callable[..., Arguments]) -> Callable[[Callable[..., T]], Callable[..., T]]:
+def taking[T](*groups: Callable[..., Arguments]) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """Give a command the groups' options, and pass it their results as `**options`."""
 
     def decorate(command: Callable[..., T]) -> Callable[..., T]:

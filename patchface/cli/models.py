@@ -71,7 +71,7 @@ def _numbers(text: str | None, option: str) -> list[float] | None:
     try:
         fractions = (part.partition("/") for part in text.split(","))
         return [float(above) / float(below if bar else 1) for above, bar, below in fractions]
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise InputError(f"{option} takes numbers, not {text!r}.") from None
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 from patchface.eval.comparison import Comparison, RateComparison, compare, compare_rates, holm
 from patchface.eval.report.differences import ComparisonReport, Difference, Entry
@@ -22,8 +21,8 @@ from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 
-_Test: TypeAlias = Callable[[int, int], Comparison | RateComparison]
-_Measures: TypeAlias = dict[str, tuple[list[float], _Test]]
+type _Test = Callable[[int, int], Comparison | RateComparison]
+type _Measures = dict[str, tuple[list[float], _Test]]
 """By title: each report's figure, and the paired test of any two reports."""
 
 

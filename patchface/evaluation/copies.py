@@ -33,7 +33,7 @@ def without_copies(faces: LabelledPhotos, threads: int) -> LabelledPhotos:
         by_person[person].append(index)
     wanted = [n for indices in by_person.values() if indices[1:] for n in indices]
 
-    def shrink(photos: list[Photo]) -> Generator[bytes | None, None, None]:
+    def shrink(photos: list[Photo]) -> Generator[bytes | None]:
         return tracked("Looking for copies", in_order(_thumbnail, photos, threads), len(photos))
 
     photos, path = faces[wanted].photos, cache_folder("embeddings") / "thumbnails.sqlite"

@@ -36,7 +36,7 @@ def measured_subsets(
     def measure(photo: Photo) -> bytes | None:
         return np.array(appearance_of(photo.crop(template))).tobytes()
 
-    def measure_all(photos: list[Photo]) -> Generator[bytes | None, None, None]:
+    def measure_all(photos: list[Photo]) -> Generator[bytes | None]:
         return tracked("Measuring", in_order(measure, photos, threads), len(photos))
 
     keys = [digest(photo_key(photo), template.name) for photo in benchmark.photos]

@@ -34,7 +34,7 @@ def cached_embeddings(
     The key covers the weights, preprocessing, engine, precision, landmarks and the photo's bytes.
     """
 
-    def compute(wanted: list[Photo]) -> Generator[bytes | None, None, None]:
+    def compute(wanted: list[Photo]) -> Generator[bytes | None]:
         with closing(embedded_rows([network], wanted, runtime, mirror=mirror)) as rows:
             for photo, row in zip(wanted, rows, strict=True):
                 yield None if row is None or not photo.face else _packed(photo.face, row)
@@ -44,7 +44,8 @@ def cached_embeddings(
         photo.check_template(network.preprocessing.template)
     path = cache_folder("embeddings") / f"faces-{_setup(network, runtime, mirror)}.sqlite"
     keys = list(map(photo_key, photos))
-    features = stacked(map(_unpacked, remembered(path, keys, photos, compute), photos), len(photos))
+    records = remembered(path, keys, photos, compute)
+    features = stacked(map(_unpacked, records, photos, strict=True), len(photos))
     # Of equal files, only one was tried.
     failures = {key: x.failure for key, x in zip(keys, photos, strict=True) if x.failure}
     for key, photo in zip(keys, photos, strict=True):

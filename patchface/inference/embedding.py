@@ -20,7 +20,7 @@ from patchface.progress import tracked
 
 log = logging.getLogger(__name__)
 
-Rows = Generator[np.ndarray | None, None, None]
+Rows = Generator[np.ndarray | None]
 """Each photo's embedding, in order; None for an optional photo that cannot be used."""
 
 _MAX_CHUNK = 32

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from patchface.files import StrPath
 from patchface.files.cache import digest, file_digest
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 MANIFEST, NET, WEIGHTS, ONNX = "model.json", "deploy.prototxt", "weights.caffemodel", "model.onnx"
 FORMAT = 1
 
-T = TypeVar("T")
 
 _OPTIONAL = ("note", "name", "precision", "calibrated_digest", "int8")
 
@@ -65,7 +64,7 @@ class Network:
         preprocessing = json.dumps(self.preprocessing.fields(), sort_keys=True)
         return digest(*map(file_digest, self.files), preprocessing, self.feature)
 
-    def calibrated_at(self, precision: str | None) -> "Network":
+    def calibrated_at(self, precision: str | None) -> Network:
         """The net as a calibration records it or, for None, as if it had none."""
         name, sealed = self.name or label_of(self.folder), precision and self.digest
         return replace(
@@ -77,7 +76,7 @@ class Network:
             unsaved_int8=b"",
         )
 
-    def in_int8(self, quantised: "ModelProto") -> "Network":
+    def in_int8(self, quantised: ModelProto) -> Network:
         content = quantised.SerializeToString()
         return replace(self.calibrated_at("int8"), int8=_int8_name(content), unsaved_int8=content)
 
@@ -116,7 +115,7 @@ class Network:
     def weights(self) -> Weights:
         return inference_weights(self.graph, self.folder / WEIGHTS)
 
-    def to_onnx(self) -> "ModelProto":
+    def to_onnx(self) -> ModelProto:
         from patchface.engines.onnx.files import read_onnx
         from patchface.engines.onnx.lowering import lower
 
@@ -153,7 +152,7 @@ def label_of(folder: Path) -> str:
     return folder.name
 
 
-def read_model_manifest(root: Path, build: Callable[[dict[str, Any]], T]) -> T:
+def read_model_manifest[T](root: Path, build: Callable[[dict[str, Any]], T]) -> T:
     if not (root / MANIFEST).is_file():
         inner = (root / "model" / MANIFEST).is_file()
         advice = f"Try {root / 'model'}." if inner else f"{command('import_model')} makes one."

@@ -122,7 +122,7 @@ class Preprocessing:
             )
 
     @classmethod
-    def from_fields(cls, fields: dict[str, Any]) -> "Preprocessing":
+    def from_fields(cls, fields: dict[str, Any]) -> Preprocessing:
         patch = fields.get("patch")
         return cls(
             find_template(fields["template"]),

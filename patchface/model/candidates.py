@@ -36,7 +36,7 @@ class Stated:
     mean: _Numbers | None = None
     scale: _Numbers | None = None
 
-    def for_input_of(self, dtype: np.dtype) -> "Stated":
+    def for_input_of(self, dtype: np.dtype) -> Stated:
         """A net that takes bytes normalises them itself. Signed ones start at −128."""
         if dtype.kind == "f":
             return self

@@ -13,7 +13,7 @@ from patchface.faces.reader import FaceOptions
 from patchface.files import StrPath
 from patchface.files.errors import InputError
 from patchface.files.writing import replacing
-from patchface.inference.embedding import embedded_rows, is_embedded, stacked
+from patchface.inference.embedding import embedded_rows, stacked
 from patchface.inference.runtime import Runtime
 from patchface.model.loading import load
 from patchface.model.photo_job import Paths, as_paths, check_ending
@@ -62,12 +62,13 @@ def embed(
     for path, photo in zip(paths, photos, strict=True):
         photo.optional = path not in named
     rows = embedded_rows(loaded.networks, photos, loaded.runtime, mirror=mirror)
-    features = stacked(rows, len(photos))
-    if not (usable := is_embedded(features)).any():
+    # The rows close up as they come, since leaving some out afterwards would copy the rest.
+    features = stacked((row for row in rows if row is not None), len(photos))
+    if not (usable := np.array([not photo.failure for photo in photos], bool)).any():
         raise InputError("No photo could be embedded.")
     embeddings = Embeddings(
         paths=[str(paths[n]) for n in np.flatnonzero(usable)],
-        features=features if usable.all() else features[usable],
+        features=features[: usable.sum()],
         boxes=np.array([x.face.box for x in compress(photos, usable) if x.face], np.float32),
         skipped=list(map(str, [*compress(paths, ~usable), *unread])),
         model=loaded.label,

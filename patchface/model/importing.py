@@ -97,7 +97,7 @@ def _copy_caffe(
     return input_blob(graph).shape[1:], feature
 
 
-def _copy_onnx(path: Path, feature: str | None, folder: Path) -> tuple["FaceInput", str]:
+def _copy_onnx(path: Path, feature: str | None, folder: Path) -> tuple[FaceInput, str]:
     from patchface.engines.onnx.files import read_onnx
     from patchface.engines.onnx.standardising import standardised
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from patchface.model.verdict import Verdict
 
 log = logging.getLogger(__name__)
 
-K = TypeVar("K")
 
 _POOR = (
     "The faces are too poor for this model: blurred, dark, tiny or covered faces of strangers "
@@ -212,7 +211,7 @@ class Model:
             f"patchface calibrate {folder} --data PEOPLE {' '.join(options)} --out {folder}"
         )
 
-    def _settle(
+    def _settle[K](
         self,
         decisions: Decisions,
         waiting: np.ndarray,

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,8 +24,7 @@ from patchface.progress import tracked
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Paths: TypeAlias = StrPath | Iterable[StrPath]
+type Paths = StrPath | Iterable[StrPath]
 """One or more photos, or folders of them."""
 
 
@@ -59,7 +57,7 @@ class PhotoJob:
             raise InputError("There is no photo that can be read.")
         self._drawings = {} if draw is None else _drawings(self.paths, Path(draw))
 
-    def each(self, title: str, work: Callable[[Path], T], threads: int) -> dict[str, T]:
+    def each[T](self, title: str, work: Callable[[Path], T], threads: int) -> dict[str, T]:
         """The result for each photo that can be read. That of a photo given alone must be."""
 
         def attempt(path: Path) -> T | ImageError:

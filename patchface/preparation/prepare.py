@@ -152,7 +152,7 @@ class Preparation:
         source, images = Path(self.source), self.images
         return list_photos(source, images=images, unlabelled=self.unlabelled, expected=expected)
 
-    def _completed(self) -> "Preparation":
+    def _completed(self) -> Preparation:
         """With what follows from the kind of source."""
         if self.image_format not in FORMATS:
             raise InputError(f"The format must be png or jpg, not {self.image_format!r}.")
@@ -180,7 +180,7 @@ class Preparation:
         first = located(table.folder(self.images), next(entries).photo)
         return sets.enclosing_sets([first]).get(first)
 
-    def _noticing_crops(self, root: Path) -> "Preparation":
+    def _noticing_crops(self, root: Path) -> Preparation:
         """Faces that are aligned already are not aligned twice. A set stays what it began as."""
         finder, before = self.finder, sets.read_set(root) if sets.is_aligned_set(root) else None
         if finder.aligned or finder.landmarks or (before and not before.came_aligned):

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from patchface.faces.datasets.listing import ListedPhoto
 from patchface.faces.reader import Photo
 
-Kind: TypeAlias = Literal[
-    "overlap", "wrong-label", "duplicate-person", "duplicate-photo", "unusable"
-]
+Kind = Literal["overlap", "wrong-label", "duplicate-person", "duplicate-photo", "unusable"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,7 +69,9 @@ class Gallery:
             with gallery_file.reading(self.path) as snapshot:
                 index = self._index_of(snapshot)
                 people, scores = index.best(snapshot, probes[start : start + _PROBES])
-            matches += map(Match, people, scores.tolist(), [index.threshold] * len(people))
+            matches += map(
+                Match, people, scores.tolist(), [index.threshold] * len(people), strict=True
+            )
         return matches
 
     def add(
@@ -88,7 +90,9 @@ class Gallery:
         if len(names) != len(rows):
             raise InputError(f"There are {len(names)} names for {len(rows)} embeddings.")
         digests: Sequence[bytes | None] = [None] * len(rows)
-        faces = map(Enrolled, list(map(stored_name, names)), photo_digests or digests, rows)
+        faces = map(
+            Enrolled, list(map(stored_name, names)), photo_digests or digests, rows, strict=True
+        )
         is_good = ~self._matcher.are_poor(rows)
         if is_good.any():
             good = (face for face, keep in zip(faces, is_good, strict=True) if keep)

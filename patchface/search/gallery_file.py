@@ -108,7 +108,7 @@ class Snapshot:
         try:
             flat = np.frombuffer(b"".join(embeddings), _FLOAT)
             return flat.reshape(len(embeddings), self.origin.width)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise sqlite3.DatabaseError("an embedding is damaged") from None
 
 

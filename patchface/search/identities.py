@@ -30,7 +30,7 @@ class Identities:
     within: np.ndarray
     """The mean score between each one's faces. For a single face, what is usual in the set."""
 
-    def __getitem__(self, which: np.ndarray) -> "Identities":
+    def __getitem__(self, which: np.ndarray) -> Identities:
         left = self.left[which]
         right = left if self.right is self.left else self.right[which]
         return Identities(left, right, self.people[which], self.sizes[which], self.within[which])

@@ -38,16 +38,16 @@ class Neighbours:
         queries, places = np.nonzero(self.rows >= 0)
         return queries, self.rows[queries, places], self.products[queries, places]
 
-    def best(self, count: int) -> "Neighbours":
+    def best(self, count: int) -> Neighbours:
         if self.rows.shape[1] <= count:
             return self
         return self._at(np.argpartition(self.products, -count)[:, -count:])
 
-    def in_order(self) -> "Neighbours":
+    def in_order(self) -> Neighbours:
         """Of equals, the earlier row is first."""
         return self._at(np.lexsort((self.rows, -self.products)))
 
-    def _at(self, places: np.ndarray) -> "Neighbours":
+    def _at(self, places: np.ndarray) -> Neighbours:
         return Neighbours(*(np.take_along_axis(x, places, 1) for x in (self.products, self.rows)))
 
 
@@ -78,7 +78,7 @@ def nearest(
         )
 
     found, tasks = _empty(len(queries), count), list(product(starts, range(shards)))
-    work: Generator[Neighbours, None, None]
+    work: Generator[Neighbours]
     work = in_order(scan, tasks, threads) if len(tasks) > 1 else (scan(x) for x in tasks)
     if len(queries) * len(rows) > _LONG_SEARCH:
         work = tracked("Searching", work, len(tasks))
@@ -126,7 +126,7 @@ def _spread(size: int, queries: np.ndarray, rows: np.ndarray, products: np.ndarr
     order = np.argsort(queries.astype(np.int16), kind="stable")
     queries, counts = queries[order], np.bincount(queries, minlength=size)
     places = np.arange(len(order)) - (np.cumsum(counts) - counts)[queries]
-    spread = _empty(size, counts.max())
+    spread = _empty(size, int(counts.max()))
     spread.products[queries, places], spread.rows[queries, places] = products[order], rows[order]
     return spread
 

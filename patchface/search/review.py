@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -14,7 +13,7 @@ from patchface.search.identities import Identities, find_identities, members, re
 from patchface.search.matching import Matcher, sides
 from patchface.search.neighbours import nearest
 
-Copies: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Copies = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Says which pairs of faces come from one photo, by their pixels."""
 
 _COPY_PERCENTILE, _COPY_CANDIDATES = 95, 3
@@ -60,7 +59,7 @@ class Review:
             is_out[doubt.faces] = True
         return [*found, *self._duplicate_photos(are_copies, is_out)]
 
-    def overlap(self, test: "Review") -> Iterator[Doubt]:
+    def overlap(self, test: Review) -> Iterator[Doubt]:
         """Each person whom the test set has too, with the best match there."""
         own, theirs = np.unique(self._main[self._people]), np.unique(test._main[test._people])
         pairs = recurrences(

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from patchface.files import StrPath
 from patchface.files.errors import InputError
@@ -11,8 +10,6 @@ from patchface.files.text import read_text
 from patchface.gen.architectures import ARCHITECTURES, Architecture, find_architecture
 from patchface.gen.sandbox import UserTemplate
 from patchface.nets.prototxt import MAX_BYTES
-
-T = TypeVar("T")
 
 
 def find_design(name: StrPath, data: StrPath | None) -> Architecture:
@@ -38,7 +35,7 @@ def find_design(name: StrPath, data: StrPath | None) -> Architecture:
     return replace(design, template=alignment.name, size=alignment.height, aspect=aspect)
 
 
-def _declared(own: UserTemplate, name: str, find: Callable[[str], T]) -> T | None:
+def _declared[T](own: UserTemplate, name: str, find: Callable[[str], T]) -> T | None:
     if not (found := own.declared(name)):
         return None
     try:

@@ -63,12 +63,12 @@ def generate(
 
 
 def rendering_for(
-    faces: "AlignedSet",
+    faces: AlignedSet,
     images: Path,
     design: Architecture,
     settings: Settings,
     folder: Path,
-    teacher: "Teacher | None" = None,
+    teacher: Teacher | None = None,
 ) -> Rendering:
     """`images` is the set's own folder, or one with patches under the same names."""
     targets = teacher.targets(faces, folder / _TARGETS) if teacher else None
@@ -77,7 +77,7 @@ def rendering_for(
 
 
 def write_for(
-    faces: "AlignedSet", rendering: Rendering, folder: Path, teacher: "Teacher | None"
+    faces: AlignedSet, rendering: Rendering, folder: Path, teacher: Teacher | None
 ) -> Rendering:
     if teacher:
         _check_destination(rendering, folder)
@@ -107,7 +107,7 @@ def _write(rendering: Rendering, folder: Path) -> Rendering:
     return rendering
 
 
-def lists_of(faces: "AlignedSet", design: Architecture) -> Data:
+def lists_of(faces: AlignedSet, design: Architecture) -> Data:
     """An aligned set's lists, if the architecture can train on them."""
     from patchface.faces.alignment import find_template, frame_of
 

@@ -30,7 +30,7 @@ class Recalibration:
     """What a report must say."""
 
     @classmethod
-    def like(cls, original: Model, faces: AlignedSet) -> "Recalibration":
+    def like(cls, original: Model, faces: AlignedSet) -> Recalibration:
         name = original.scorers[0].scorer.name if original.scorers else "cosine"
         fitting = compared = faces.held_out()
         notes = []

@@ -35,7 +35,7 @@ class TuningRun(NetRun):
     @classmethod
     def of(
         cls, context: RunContext, original: Network, settings: Settings, faces: AlignedSet
-    ) -> "TuningRun":
+    ) -> TuningRun:
         reading = original.preprocessing
         faces.require(reading.template, "the model")
         design = Architecture(TUNED, reading.height, tuning.RECIPE, template=reading.template.name)

@@ -119,7 +119,7 @@ def test_every_head_trains_a_patch_by_steps_that_suit_its_weights(loss, small, p
     tuned = set_up(network, people, tmp_path, settings).train()
     assert tuned.preprocessing == network.preprocessing
     before, after = network.weights(), tuned.weights()
-    assert all(map(np.array_equal, before["data"], after["data"]))
+    assert all(map(np.array_equal, before["data"], after["data"], strict=True))
     step = np.abs(after["classifier"][0] - before["classifier"][0]).max()
     assert step == pytest.approx(0.001 * 30, rel=0.1)
 

@@ -33,8 +33,7 @@ CAPABILITIES = {
     "5090": (12, 0),
 }
 X86, ARM, WINDOWS = "Linux x86_64", "Linux aarch64", "Windows AMD64"
-CPU, CU126, CU129, CU130 = (f"{RELEASE}+{tag}" for tag in ("cpu", "cu126", "cu129", "cu130"))
-CU118 = "2.7.1+cu118"
+CPU, CU126, CU129, CU132 = f"{RELEASE}+cpu", "2.14.1+cu126", "2.13.0+cu129", f"{RELEASE}+cu132"
 FROM_CU126 = [f"torch=={CU126}", "--extra-index-url", "https://download.pytorch.org/whl/cu126"]
 
 
@@ -51,7 +50,7 @@ def script(path, body):
 def machine(monkeypatch):
     """Its `pip` fills with the commands that pip was given."""
     state = SimpleNamespace(platform=X86, cards=[], torch=None, pip=[], offline=False)
-    state.python = SimpleNamespace(version_info=(3, 13, 1), executable="/my env/python")
+    state.python = SimpleNamespace(executable="/my env/python")
 
     def pip(*arguments):
         if state.offline:
@@ -111,8 +110,7 @@ def test_an_old_drivers_library_gives_the_capability(smi, monkeypatch):
     [
         (X86, "Maxwell Titan", 580, CU126),
         (X86, "Pascal Titan", 525, CU126),
-        (X86, "Maxwell Titan", 520, CU118),
-        (X86, "Pascal Titan", 450, None),  # 450.57 comes before 450.80.02
+        (X86, "Maxwell Titan", 520, None),
         (X86, "K80", 470, None),
         (X86, "V100", 580, CU126),
         (X86, "T4", 580, RELEASE),
@@ -122,14 +120,14 @@ def test_an_old_drivers_library_gives_the_capability(smi, monkeypatch):
         (X86, "4090, Pascal Titan", 580, CU126),
         (X86, "4090, 5090", 575, CU129),
         (X86, "Pascal Titan, Pascal Titan, 5090", 580, RELEASE),
-        (X86, "K80, T4", 470, CU118),
+        (X86, "K80, T4", 535, CU126),
         (X86, "", 580, None),
         (ARM, "H100", 580, RELEASE),
         (ARM, "H100", 550, CU126),
         (ARM, "Thor", 580, RELEASE),
         (ARM, "Orin", 540, None),
         (ARM, "T4", 580, None),
-        (WINDOWS, "4090", 581, CU130),
+        (WINDOWS, "4090", 581, CU132),
         (WINDOWS, "Maxwell Titan", 581, CU126),
         (WINDOWS, "5090", 576, None),
         ("Darwin x86_64", "Pascal Titan", 580, None),
@@ -144,9 +142,9 @@ def test_the_build_suits_the_cards_and_driver(machine, platform, names, driver, 
 @pytest.mark.parametrize(
     ("names", "installed", "version"),
     [
-        ("4090", CU126, CU126),
+        ("4090", CU132, CU132),
         ("4090", CPU, RELEASE),
-        ("4090", CU118, RELEASE),
+        ("4090", CU126, RELEASE),
         ("4090, Pascal Titan", RELEASE, CU126),
         ("5090, Pascal Titan", CU126, CU126),
         ("5090", CU126, RELEASE),
@@ -163,11 +161,10 @@ def test_the_table_is_that_of_the_pinned_release():
     source = metadata.distribution("torch").locate_file("torch/cuda/__init__.py").read_text()
     table = source.partition("\nPYTORCH_RELEASES_CODE_CC")[2].partition(" = ")[2]
     theirs = ast.literal_eval(table.partition("\n\n")[0])
-    assert theirs == {
-        "{}.{}".format(*build.cuda): {x.split()[1]: set(build.architectures[x]) for x in (X86, ARM)}
-        for build in BUILDS
-        if build.release == RELEASE
-    }
+    listed = [build for build in BUILDS if build.cuda != (12, 9)]  # which 2.13 was the last to list
+    for build in listed:
+        ours = {x.split()[1]: set(build.architectures[x]) for x in (X86, ARM)}
+        assert theirs["{}.{}".format(*build.cuda)] == ours
 
 
 def test_advice_gives_a_command_that_can_be_pasted(machine):
@@ -194,15 +191,10 @@ def test_advice_names_the_cause(machine, names, driver, installed, words):
     assert words in advice()
 
 
-def test_the_older_release_is_not_offered_to_a_python_that_it_lacks(machine):
-    machine.cards, machine.python.version_info = made_up("Maxwell Titan", 470), (3, 14, 0)
-    assert advice().endswith("Update it to 525 or later, or use Python 3.13 or earlier.")
-
-
 @pytest.mark.parametrize("installed", [RELEASE, CPU, "2.12.0+cu126"])
 def test_an_unsuitable_build_goes_with_its_libraries_after_the_download(machine, installed):
     machine.cards, machine.torch = made_up("Maxwell Titan", 535), installed
-    assert install.install_for_cards(needs_gpu=True) == RELEASE
+    assert install.install_for_cards(needs_gpu=True) == "2.14.1"
     download, removal, installation = machine.pip
     assert download[3:] == FROM_CU126
     assert removal == ["uninstall", "--yes", "cuda-toolkit", "nvidia_cudnn_cu13", "torch"]
@@ -215,9 +207,9 @@ def test_an_unsuitable_build_goes_with_its_libraries_after_the_download(machine,
         ("", 580, None, True, RELEASE),
         ("K80", 470, None, False, RELEASE),
         ("Orin", 540, f"{RELEASE}+mine", True, RELEASE),
-        ("Maxwell Titan", 535, CU126, True, RELEASE),
+        ("Maxwell Titan", 535, CU126, True, "2.14.1"),
         ("Maxwell Titan", 535, CPU, False, RELEASE),
-        ("Maxwell Titan", 470, CU118, False, "2.7.1"),
+        ("Maxwell Titan", 535, CU126, False, "2.14.1"),
     ],
 )
 def test_pip_is_not_run_for_nothing(machine, names, driver, installed, asked, release):
@@ -225,9 +217,9 @@ def test_pip_is_not_run_for_nothing(machine, names, driver, installed, asked, re
     assert (install.install_for_cards(asked), machine.pip) == (release, [])
 
 
-@pytest.mark.parametrize(("name", "words"), [("K80", "capability 3.7"), ("T4", "whl/cu118")])
+@pytest.mark.parametrize(("name", "words"), [("K80", "capability 3.7"), ("T4", "whl/cu126")])
 def test_a_build_that_cannot_be_had_stops_only_a_run_on_the_card(machine, name, words):
-    machine.cards, machine.offline = made_up(name, 470), True
+    machine.cards, machine.offline = made_up(name, 535), True
     assert install.install_for_cards(needs_gpu=False) == RELEASE
     with pytest.raises(InputError, match=words):
         install.install_for_cards(needs_gpu=True)
@@ -242,13 +234,22 @@ def test_make_looks_at_the_cards_only_when_they_are_asked_for(tmp_path):
     def make(*arguments):
         log.write_text("")
         options = {"cwd": tmp_path, "env": {"PATH": os.environ["PATH"]}, "check": True}
-        subprocess.run(["make", "-s", "ARCHITECTURES=joint-res", *arguments], **options)
+        subprocess.run(
+            ["make", "-s", "ARCHITECTURES=joint-res", "PYTHON=.venv/bin/python", *arguments],
+            **options,
+        )
         return [line for line in log.read_text().splitlines() if "install" in line]
 
     log, torch = tmp_path / "log", tmp_path / ".venv/lib/python/site-packages/torch-1.dist-info"
     for folder in (torch, tmp_path / ".venv/bin", tmp_path / "engines/torch"):
         folder.mkdir(parents=True)
-    for name in ("Makefile", "pyproject.toml", "constraints.txt", "engines/torch/builds.py"):
+    for name in (
+        "Makefile",
+        "pyproject.toml",
+        "constraints.txt",
+        "engines/torch/builds.py",
+        ".python-version",
+    ):
         shutil.copy2(ROOT / name, tmp_path / name)
     for name in ("python", "pip", "patchface", "pytest"):
         script(tmp_path / ".venv/bin" / name, 'echo "$@" >> log; echo 2.7.1')

@@ -45,7 +45,7 @@ def test_each_place_gives_the_same_batches(place, device, batch, tmp_path):
     fed = fed_graph(images, device, batch)
     assert place in fed.feeds[0].keep_in(PLACES[place])
     expected = stream(fed_graph(images, "cpu", batch), range(2, 40))
-    assert all(map(torch.equal, stream(fed, range(2, 40)), expected))
+    assert all(map(torch.equal, stream(fed, range(2, 40)), expected, strict=True))
 
 
 @pytest.mark.parametrize("place", PLACES)

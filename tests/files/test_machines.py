@@ -22,8 +22,7 @@ def unpack(folder, name, kind=tarfile.REGTYPE):
     unpack_tar(folder / "x.tar", folder / "in/here")
 
 
-def test_a_file_is_unpacked_without_its_permissions_or_a_filter(tmp_path, monkeypatch):
-    monkeypatch.delattr(tarfile.TarFile, "extractall")
+def test_a_file_is_unpacked_without_its_permissions(tmp_path):
     unpack(tmp_path, "./lfw/A_Jr./1.jpg")
     file = tmp_path / "in/here/lfw/A_Jr./1.jpg"
     assert file.read_bytes() == b"ok" and not file.stat().st_mode & 0o7111

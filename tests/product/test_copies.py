@@ -139,7 +139,7 @@ def test_a_copy_that_lacks_its_weights_does_not_take_the_originals(faces, tmp_pa
 def test_make_builds_a_copied_environment_again(tmp_path):
     project = tmp_path / "a"
     (project / ".venv").mkdir(parents=True)
-    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt", ".python-version"):
         shutil.copy2(ROOT / name, project)
     subprocess.run("pwd -P | cksum > .base", shell=True, check=True, cwd=project / ".venv")
     folders = project, shutil.copytree(project, tmp_path / "b")
