@@ -13,7 +13,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from patchface.engines.onnx.compiling import requests_for
+from patchface.engines.onnx.compiling import has_bf16, requests_for
 from patchface.faces.face import Face
 from patchface.files import StrPath
 from patchface.files.cache import file_digest
@@ -71,7 +71,7 @@ class Detector:
 
     def __init__(self, path: Path, threads: int) -> None:
         self.path, self.digest, self._threads = path, file_digest(path), threads
-        self._requests: dict[bool, Pool[Any]] = {}
+        self._requests: dict[str, Pool[Any]] = {}
         self._compiling = threading.Lock()
 
     def __call__(
@@ -90,12 +90,13 @@ class Detector:
         """
         if not image.size:
             return []
+        precision = "bf16" if rough and has_bf16() else "fp32"
         with self._compiling:  # only now, so that a job served from a cache never does it
-            if rough not in self._requests:
-                self._requests[rough] = self._compiled(rough)
+            if precision not in self._requests:
+                self._requests[precision] = self._compiled(precision)
         below, right = (-size % _STRIDES[-1] for size in image.shape[:2])
         padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
-        with self._requests[rough].borrowed() as request:
+        with self._requests[precision].borrowed() as request:
             request.infer([padded[None]], share_inputs=True, share_outputs=True)
             chances, places = (request.get_output_tensor(n).data[0] for n in (0, 1))
             squares = chances[:, 0] * chances[:, 1]
@@ -116,11 +117,9 @@ class Detector:
             faces.append(Face.around(parts[0], parts[1], parts[2], float(scores[best])))
         return faces
 
-    def _compiled(self, rough: bool) -> Pool[Any]:
-        from patchface.engines.onnx.runtime import has
+    def _compiled(self, precision: str) -> Pool[Any]:
         from patchface.faces.yunet_graph import cell_model
 
-        precision = "bf16" if rough and has("bf16") else "fp32"
         try:
             model = cell_model(self.path.read_bytes(), _STRIDES)
             example = np.zeros((1, 64, 64, 3), np.uint8)

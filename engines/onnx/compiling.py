@@ -18,6 +18,10 @@ def core() -> Any:
     return openvino.Core()
 
 
+def has_bf16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 def requests_for(
     model: Any, example: np.ndarray, precision: str, threads: int, callers: int
 ) -> Pool[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 
-from patchface.engines.onnx.compiling import core, requests_for
+from patchface.engines.onnx.compiling import core, has_bf16, requests_for
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
 from patchface.nets.geometry import Shape
@@ -24,7 +24,7 @@ VERSION: str = ov.get_version()
 def has(precision: str) -> bool:
     """Whether this CPU computes in it."""
     if precision == "bf16":
-        return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        return has_bf16()
     return precision != "int8" or _has_int8()
 
 

@@ -191,7 +191,9 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
     require(path)
     try:
         address = f"{path.absolute().as_uri()}?mode=rw"
-        connection = sqlite3.connect(address, _SECONDS_TO_WAIT, isolation_level=None, uri=True)
+        connection = sqlite3.connect(
+            address, timeout=_SECONDS_TO_WAIT, isolation_level=None, uri=True
+        )
         with closing(connection) as database:
             database.execute("PRAGMA secure_delete = ON")
             yield database

@@ -126,7 +126,8 @@ def filled(text, name):
 
 
 def first_batch(text):
-    return {name: x.tolist() for name, x in _net(text).forward().items()}
+    net = _net(text)  # which owns the arrays' memory
+    return {name: x.tolist() for name, x in net.forward().items()}
 
 
 def _answer(folder, directory, function, arguments):
