@@ -21,8 +21,10 @@ from patchface.faces.yunet import detector_file
 from patchface.files.tables import write_csv
 from patchface.files.writing import write_file
 from patchface.gen.architectures import ARCHITECTURES
+from patchface.inference.network import ONNX
 
 _SMALL, _LARGE = 700, 7000
+_TUNING_STEPS = 20
 _QUICK = 3
 """Seconds. A quicker case is run three times, and its median taken."""
 
@@ -52,6 +54,7 @@ def tables(bench: Bench) -> list[Table]:
                 taken, peak = _repeated(afresh, run)
                 called = case.call and _repeated(afresh, partial(_timed, case.call))[0]
             rows.append([case.title, brief(taken), f"{peak:.2f}", brief(called) if called else ""])
+            print(*rows[-1], sep=" | ", flush=True)  # the whole takes most of an hour
     return [rows]
 
 
@@ -107,6 +110,8 @@ def _cases(bench: Bench, sface: Path, out: Path) -> Iterator[Case]:
             partial(patchface.calibrate, sface, listed, out),
         )
         yield from _searches(sface, listed, folder, count, out)
+        yield _finding_preprocessing(sface, listed, count, out)
+    yield from _tunings(bench, small, out)
 
     command = [
         "eval",
@@ -145,6 +150,29 @@ def _searches(model: Path, listed: Path, folder: Path, count: int, out: Path) ->
             f"`{' '.join(map(str, words[:-1]))}`, sface, {count:,} photos",
             [*words, given, "--out", written],
             partial(function, given, out=written),
+        )
+
+
+def _finding_preprocessing(model: Path, listed: Path, count: int, out: Path) -> Case:
+    return Case(
+        f"`import --data`, sface, {count:,} photos",
+        ["import", "--onnx", model / ONNX, "--data", listed, "--out", out],
+        partial(patchface.import_model, out, onnx=model / ONNX, data=listed),
+    )
+
+
+def _tunings(bench: Bench, model: Path, out: Path) -> Iterator[Case]:
+    """Few steps, since the table of training has their pace."""
+    settings = patchface.Settings(iterations=_TUNING_STEPS)
+    options = f"--iterations={_TUNING_STEPS}", "--engine=torch", "--out", out
+    for count in (_SMALL, _LARGE):
+        listed = bench.photo_list(count)
+        yield Case(
+            f"`finetune`, {_TUNING_STEPS} steps, {count:,} photos",
+            ["finetune", model, "--data", listed, *options],
+            partial(
+                patchface.finetune, model, data=listed, out=out, settings=settings, engine="torch"
+            ),
         )
 
 
@@ -212,6 +240,12 @@ def _on_lists(bench: Bench, model: Path, out: Path) -> Iterator[Case]:
             f"`eval scores`, {count:,} scores",
             ["eval", "scores", listed, "--out", out],
             partial(patchface.evaluate_scores, listed, out=out),
+        )
+        reports = [shutil.copytree(out, bench.scratch / f"report-{count}-{x}") for x in "ab"]
+        yield Case(
+            f"`eval compare`, twice {count:,} scores",
+            ["eval", "compare", *reports, "--out", out],
+            partial(patchface.compare_reports, reports, out=out),
         )
 
 

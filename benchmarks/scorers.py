@@ -43,7 +43,7 @@ def _pca_cosine() -> Iterator[list[str]]:
     pairs = Pairs(*map(np.concatenate, zip(astuple(pairs), padding, strict=True)))
 
     def theirs(training: np.ndarray) -> np.ndarray:
-        pca = PCA(KEPT_VARIANCE).fit(features[pairs.faces(training)])
+        pca = PCA(KEPT_VARIANCE, svd_solver="covariance_eigh").fit(features[pairs.faces(training)])
         return pairs.apply(dot, unit(pca.transform(features)))
 
     yield [f"Ten-fold PCA-cosine, {count:,} × {size:,}", "Seconds", "Accuracy"]

@@ -7,8 +7,9 @@ import numpy as np
 from patchface.eval.scoring.scorers import dot
 from patchface.files.errors import InputError
 from patchface.files.naming import argument
+from patchface.files.parallel import in_order
 from patchface.model.model import Model
-from patchface.search.gallery_file import Snapshot
+from patchface.search.gallery_file import Block, Snapshot
 from patchface.search.matching import Matcher, evenly, false_accept_rate, sides
 from patchface.search.neighbours import nearest
 
@@ -28,10 +29,12 @@ class Index:
         first, count = model.scorers[0], len(snapshot)
         width = sides(first, np.zeros((0, first.width), np.float32))[1].shape[1]
         self._ids, self._rows = np.empty(count, np.int64), np.empty((count, width), np.float32)
-        start = 0
-        for ids, embeddings in snapshot.blocks():
-            block = slice(start, start := start + len(ids))
-            self._ids[block], self._rows[block] = ids, sides(first, embeddings)[1]
+
+        def keep(block: Block) -> None:
+            self._ids[block.places] = block.ids
+            self._rows[block.places] = sides(first, block.embeddings)[1]
+
+        list(in_order(keep, snapshot.blocks(), 1))  # while the next are read
 
         people, sample = snapshot.faces(evenly(self._ids, _SAMPLED_FACES))
         shift = self._matcher.shift(sample, np.array(people)) if people else 0.0

@@ -122,7 +122,8 @@ def first_loss(solver):
 
 def filled(text, name):
     caffe.set_random_seed(1)
-    return _net(text).params[name][0].data.ravel().tolist()
+    net = _net(text)
+    return net.params[name][0].data.ravel().tolist()
 
 
 def first_batch(text):
