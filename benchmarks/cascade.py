@@ -10,6 +10,7 @@ import numpy as np
 import patchface
 from benchmarks.bench import Bench, brief
 from benchmarks.pages import Table
+from patchface.calibration import guarding
 from patchface.calibration.calibrate import fit
 from patchface.eval.scoring import calibration
 from patchface.eval.scoring.cascade import Thresholds
@@ -57,7 +58,10 @@ def calibrated(folder: Path, stages: Stages, bench: Bench) -> Model:
     people = np.array([path.parent.name for path in bench.lfw.paths[:_FITTED]])
     photos = LabelledPhotos(list(bench.lfw.photos[:_FITTED]), people)
     settings = ScorerSettings("large-margin" if stages[1:] else "cosine")
-    with mock.patch.object(calibration, "check_scores"):  # untrained nets tell nobody apart
+    with (
+        mock.patch.object(calibration, "check_scores"),  # untrained nets tell nobody apart
+        mock.patch.object(guarding, "_PEOPLE_EACH", 2),  # a guard of full size, fitted sooner
+    ):
         model = fit(Model(folder, stages, Runtime()), photos, settings, keep_precision=True)
     save_model(model, folder)
     return patchface.load(folder)

@@ -54,7 +54,7 @@ def tables(bench: Bench) -> list[Table]:
                 taken, peak = _repeated(afresh, run)
                 called = case.call and _repeated(afresh, partial(_timed, case.call))[0]
             rows.append([case.title, brief(taken), f"{peak:.2f}", brief(called) if called else ""])
-            print(*rows[-1], sep=" | ", flush=True)  # the whole takes most of an hour
+            print(*rows[-1], sep=" | ", flush=True)  # the whole can take an hour
     return [rows]
 
 
