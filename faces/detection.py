@@ -12,7 +12,7 @@ import numpy as np
 from patchface.faces.confirmation import confirmed
 from patchface.faces.face import Face, Rectangle, zoomed
 from patchface.faces.images import ImageError, NoFaceError, Picture
-from patchface.faces.yunet import MIN_SCORE, Detector
+from patchface.faces.yunet import Detector
 from patchface.files.naming import argument
 
 Choice = Literal["dominant", "main", "central", "largest"]
@@ -23,17 +23,15 @@ Choice = Literal["dominant", "main", "central", "largest"]
 SEARCH_VERSION = 3
 """Raised whenever a photo may get other landmarks, so that no cache serves the old ones."""
 
-_FIRST_SIDE, _FINEST_PIXELS = 480, 6.3e6
+_FIRST_SIDE, _FINEST_PIXELS = 480, 12.6e6
 """YuNet sees faces of about 10 to 300 pixels, so a picture is searched at several sizes."""
-_FAINT_SCORE = 0.15
-"""A larger picture's finest search is at a half of its size or less. It looks again, in the whole
-picture, wherever the detector gives this score."""
 _CLOSE_UP_SIDE, _CLOSE_UP_MARGIN = 112, 24
 _TILE, _TILE_OVERLAP = 1024, 64
 """A face that the overlap does not hold whole is large enough for a coarser search."""
-_ROUGH_PIXELS, _PIXELS_TO_TURN = 0.5e6, 1e6
-"""A larger search than the first is made in bf16. Once faces are found, a larger one than the
-second is only made upright, and in the ways up that they have."""
+_ROUGH_PIXELS = 0.5e6
+"""A larger search is made in bf16."""
+_PIXELS_TO_TURN, _PIXELS_TO_TURN_ONCE_FOUND = 4e6, 1e6
+"""A finer search is only made upright, and in the ways up at which faces have been found."""
 _BEST_FACE_SIDE, _GOOD_FACE_SIDE = 120, 96
 _PLAIN_SIDE = 24
 """A search that sees a face this large has also seen any that could rival it."""
@@ -46,7 +44,6 @@ _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90
 class _Level(NamedTuple):
     zoom: float
     margin: int = 0
-    min_score: float = MIN_SCORE
 
     def pixels(self, image: np.ndarray) -> float:
         return image.shape[0] * image.shape[1] * self.zoom**2
@@ -139,11 +136,12 @@ class _Search:
 
     def scan(self, level: _Level, turns: int) -> None:
         pixels, ways_up = level.pixels(self._image), {round(x.roll / 90) % 4 for x in self.faces}
-        if pixels > _PIXELS_TO_TURN and ways_up and turns not in {0, *ways_up}:
+        most = _PIXELS_TO_TURN_ONCE_FOUND if ways_up else _PIXELS_TO_TURN
+        if pixels > most and turns not in {0, *ways_up}:
             return
         for corner, tile in _tiles(self._at(level)):
             turned = cv2.rotate(tile, _TURNS[turns]) if turns and tile.size else tile
-            for seen in self._detector(turned, level.min_score, rough=pixels > _ROUGH_PIXELS):
+            for seen in self._detector(turned, rough=pixels > _ROUGH_PIXELS):
                 hit = seen.turned_back(turned, turns) if turns else seen
                 hit = hit.mapped(level.zoom, (corner - level.margin) / level.zoom)
                 if not self._is_known(hit):
@@ -163,9 +161,7 @@ class _Search:
     def confirm(self, hit: Face) -> None:
         if hit not in self.hits:
             return
-        again = self.refined(hit)
-        is_gone = again.score < MIN_SCORE and abs(hit.roll) <= _ROLLED
-        face = None if is_gone else confirmed(again, self._image, self._detector)
+        face = confirmed(self.refined(hit), self._image, self._detector)
         del self.hits[hit]
         if face is None:
             self._refused.append(hit)
@@ -202,12 +198,10 @@ def _levels(image: np.ndarray) -> Iterator[_Level]:
     first = _Level(min(1, _FIRST_SIDE / longer))
     close_up = _Level(_CLOSE_UP_SIDE / longer, _CLOSE_UP_MARGIN)
     yield from (close_up,) if longer < _CLOSE_UP_SIDE / 2 else (first, close_up)
-    finest = _Level(1)
-    while finest.pixels(image) > _FINEST_PIXELS:
-        finest = _Level(finest.zoom / 2, min_score=_FAINT_SCORE)
-    yield from (_Level(x) for x in (finest.zoom / 4, finest.zoom / 2) if x > 1.5 * first.zoom)
-    if finest.zoom > first.zoom:
-        yield finest
+    finest = min(1, math.sqrt(_FINEST_PIXELS / _Level(1).pixels(image)))
+    yield from (_Level(x) for x in (finest / 4, finest / 2) if x > 1.5 * first.zoom)
+    if finest > first.zoom:
+        yield _Level(finest)
 
 
 def _tiles(picture: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -30,7 +30,7 @@ _YUNET = PublishedFile(
     folder="detector",
 )
 _STRIDES = (8, 16, 32)
-MIN_SCORE = 0.5
+_MIN_SCORE = 0.5
 _MAX_OVERLAP = 0.3
 _POOLED_SCORES = 0.05
 """A cell whose score is so much lower counts 1/e as much."""
@@ -75,12 +75,7 @@ class Detector:
         self._compiling = threading.Lock()
 
     def __call__(
-        self,
-        image: np.ndarray,
-        min_score: float = MIN_SCORE,
-        *,
-        pooled: bool = False,
-        rough: bool = False,
+        self, image: np.ndarray, *, pooled: bool = False, rough: bool = False
     ) -> list[Face]:
         """Every face in a BGR image, at the size that it has.
 
@@ -100,13 +95,13 @@ class Detector:
             request.infer([padded[None]], share_inputs=True, share_outputs=True)
             chances, places = (request.get_output_tensor(n).data[0] for n in (0, 1))
             squares = chances[:, 0] * chances[:, 1]
-            cells = np.flatnonzero(squares >= min_score**2)
+            cells = np.flatnonzero(squares >= _MIN_SCORE**2)
             if not cells.size:
                 return []
             centres, sizes, landmarks = _decoded(cells, places[cells], padded)
         scores = np.sqrt(squares[cells])
         boxes = np.hstack([centres - sizes / 2, sizes])
-        kept = cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), min_score, _MAX_OVERLAP)
+        kept = cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), _MIN_SCORE, _MAX_OVERLAP)
         faces = []
         for best in kept:
             parts = [x[best] for x in (centres, sizes, landmarks)]

@@ -150,14 +150,14 @@ def test_faces_of_30_pixels_are_found_in_12_megapixels(yunet, portraits):
 
 
 @pytest.mark.parametrize("turns", [0, 1])
-def test_faces_that_are_faint_at_half_the_size_get_a_look_at_the_whole(yunet, portraits, turns):
+def test_small_faces_are_found_that_half_the_size_does_not_show(yunet, portraits, turns):
     picture, detector = np.full((1700, 3800, 3), 120, "u1"), open_detector(yunet, 1)
     for n, portrait in enumerate(portraits[:20]):
         small = cv2.resize(portrait, (54, 54), interpolation=cv2.INTER_AREA)
         picture[336:390, 160 * n : 160 * n + 54] = small
     halved = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    plain = len(detector(halved[160:240]))
-    assert len(detect_faces(np.rot90(picture, turns).copy(), detector)) >= max(plain + 2, 17)
+    assert len(detector(halved[160:240])) < 18
+    assert len(detect_faces(np.rot90(picture, turns).copy(), detector)) >= 19
 
 
 def test_a_large_thing_does_not_hide_a_small_face(yunet, portraits, shared):
