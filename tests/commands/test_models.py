@@ -1,6 +1,7 @@
 """Importing, embedding and exporting."""
 
 import json
+import tracemalloc
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from patchface.engines.onnx.runtime import has
 from patchface.nets.schema import NetParameter
 from patchface.nets.weights import read_weights, write_weights
 
-from support import relative_error
+from support import relative_error, thumbnail_net
 
 FP32 = Runtime(precision="fp32")
 OLD_NET = """
@@ -81,6 +82,23 @@ def test_every_engine_gives_caffes_features_from_photos_and_from_their_set(
             model.folder, photos[0], landmarks=photos[1], mirror=True, runtime=runtime
         )
         assert relative_error(found.features, reference.features) < 1e-4
+
+
+def test_a_skipped_photo_does_not_make_embed_copy_its_result(tmp_path):
+    wide = patchface.import_model(tmp_path / "m", **thumbnail_net(tmp_path, "arcface-112", 56, 56))
+    (folder := tmp_path / "faces").mkdir()
+    (folder / "500-empty.png").touch()
+    for n in range(1000):
+        cv2.imwrite(folder / f"{n:03}.png", np.full((112, 112, 3), n % 256, np.uint8))
+    options = {"aligned": True, "runtime": Runtime(precision="fp32", threads=1)}
+    patchface.embed(wide, folder / "000.png", **options)  # loads the libraries
+    tracemalloc.start()
+    found = patchface.embed(wide, folder, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.skipped == [str(folder / "500-empty.png")]
+    assert (np.rint(found.features[:, 0] * 100 + 128) == np.arange(1000) % 256).all()
+    assert peak < 1.5 * found.features.nbytes
 
 
 def test_an_embedding_depends_on_its_face_alone(model, faces, tmp_path):
