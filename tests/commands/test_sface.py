@@ -69,6 +69,7 @@ def test_the_download_is_announced_checked_and_kept(shared, yunet, people, tmp_p
     threading.Thread(target=server.serve_forever, daemon=True).start()
     own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
     own |= {"PATCHFACE_CACHE": str(tmp_path / "cache"), "HF_HOME": str(tmp_path / "home")}
+    own |= {"HF_HUB_ETAG_TIMEOUT": "10"}  # a huge one in the environment overflows in the client
     verify = partial(cli, "verify", "sface", *people[0], "--detector", yunet, env=os.environ | own)
     served.write_text("<html>")
     assert "does not match its checksum" in verify(status=2).stderr
